@@ -1,0 +1,97 @@
+"""A laboratory for GPU matrix kernels: run them, check them against NumPy, and see why."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gemmlab.errors import CompileError, ConfigError, DeviceError, GemmlabError
+from gemmlab.kernels.catalogue import variants
+from gemmlab.kernels.config import Config
+from gemmlab.kernels.variant import Variant
+from gemmlab.problems import Check, Gemm, Reduce
+from gemmlab.runner import Run, run
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.discovery import devices
+from gemmlab.timing import Timing
+
+if TYPE_CHECKING:
+    from gemmlab.kernels.own import custom
+    from gemmlab.reporting import report
+    from gemmlab.sanitizing import Finding, sanitize
+    from gemmlab.tuning import Study, Trial, compare, load_study, tune
+    from gemmlab.widgets.charts import show_precision, show_roofline, show_timings
+    from gemmlab.widgets.explorer import Explorer, explore
+    from gemmlab.widgets.grids import show_errors, show_layout, show_tiling
+    from gemmlab.widgets.magic import load_ipython_extension
+    from gemmlab.widgets.view import View
+
+__version__ = "0.1.0"
+
+# Loaded on first use: these bring in Matplotlib, Optuna or Jupyter.
+_LAZY: dict[str, str] = {
+    "View": "gemmlab.widgets.view",
+    "show_layout": "gemmlab.widgets.grids",
+    "show_tiling": "gemmlab.widgets.grids",
+    "show_errors": "gemmlab.widgets.grids",
+    "show_timings": "gemmlab.widgets.charts",
+    "show_precision": "gemmlab.widgets.charts",
+    "show_roofline": "gemmlab.widgets.charts",
+    "Explorer": "gemmlab.widgets.explorer",
+    "explore": "gemmlab.widgets.explorer",
+    "report": "gemmlab.reporting",
+    "Study": "gemmlab.tuning",
+    "Trial": "gemmlab.tuning",
+    "compare": "gemmlab.tuning",
+    "tune": "gemmlab.tuning",
+    "load_study": "gemmlab.tuning",
+    "custom": "gemmlab.kernels.own",
+    "sanitize": "gemmlab.sanitizing",
+    "Finding": "gemmlab.sanitizing",
+    "load_ipython_extension": "gemmlab.widgets.magic",
+}
+
+__all__ = [
+    "Check",
+    "CompileError",
+    "Config",
+    "ConfigError",
+    "Device",
+    "DeviceError",
+    "Explorer",
+    "Finding",
+    "Gemm",
+    "GemmlabError",
+    "Reduce",
+    "Run",
+    "Study",
+    "Timing",
+    "Trial",
+    "Variant",
+    "View",
+    "compare",
+    "custom",
+    "devices",
+    "explore",
+    "load_ipython_extension",
+    "load_study",
+    "report",
+    "run",
+    "sanitize",
+    "show_errors",
+    "show_layout",
+    "show_precision",
+    "show_roofline",
+    "show_tiling",
+    "show_timings",
+    "tune",
+    "variants",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'gemmlab' has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,105 @@
+"""A blueprint is a plan with its meaning: the one description behind the run and the picture."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gemmlab.arrays import Array, rounded
+from gemmlab.kernels.footprint import Footprint
+from gemmlab.layouts import Layout
+from gemmlab.runtime.plan import Launch, Plan, Resource, Source
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """One buffer or image, and the logical array that it holds."""
+
+    name: str
+    role: Literal["input", "intermediate", "output"]
+    layout: Layout
+    dtype: str
+    #: The logical values to upload. Without them the memory starts as NaN.
+    upload: Callable[[], Array] | None = None
+    #: What an intermediate should come to hold, by NumPy: for pictures, never for results.
+    expected: Callable[[], Array] | None = None
+    #: Where this piece starts, if the whole array is cut into several tensors.
+    origin: tuple[int, ...] | None = None
+    padding: float = 0.0
+
+    def packed(self) -> Array:
+        assert self.upload
+        return self.layout.pack(rounded(self.upload(), self.dtype), self.padding)
+
+    @property
+    def window(self) -> tuple[slice, ...]:
+        origin = self.origin or (0,) * len(self.layout.shape)
+        return tuple(slice(o, o + size) for o, size in zip(origin, self.layout.shape, strict=True))
+
+
+@dataclass(frozen=True)
+class Stage:
+    launch: Launch
+    #: Declared for every product and every reduction pass; None for stages that only move data.
+    footprint: Footprint | None = None
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """The output tensors hold (batch, M, N) for a product, and (rows, 1) for a reduction."""
+
+    tensors: tuple[Tensor, ...]
+    stages: tuple[Stage, ...]
+    #: Times that an unfinished result is stored in half, each of which widens the tolerance.
+    half_stores: int = 0
+    #: Whether the kernel itself puts the products in their slots, making the output (slots, M, N).
+    scatters: bool = False
+    trusted: bool = True
+
+    def tensor(self, name: str) -> Tensor:
+        return next(tensor for tensor in self.tensors if tensor.name == name)
+
+    def with_role(self, role: str) -> list[Tensor]:
+        return [tensor for tensor in self.tensors if tensor.role == role]
+
+    @property
+    def main(self) -> Stage:
+        """The stage that `local_size` speaks of: the first with a footprint."""
+        return next(stage for stage in self.stages if stage.footprint)
+
+    @property
+    def sources(self) -> list[Source]:
+        """Each distinct program, the main stage's first."""
+        return list(dict.fromkeys(stage.launch.source for stage in (self.main, *self.stages)))
+
+    @property
+    def packs_on_host(self) -> bool:
+        return any(tensor.layout.rearranges for tensor in self.with_role("input"))
+
+    def plan(self, identity: str = "") -> Plan:
+        """The plan alone. `identity` names the problem, whose uploads a worker may keep."""
+        resources = tuple(
+            Resource(
+                each.name,
+                each.dtype,
+                each.layout.packed_shape,
+                each.layout.is_image,
+                each.upload
+                and f"{identity} {each.name} {each.dtype} {each.origin} {each.layout!r}",
+            )
+            for each in self.tensors
+        )
+        return Plan(resources, tuple(stage.launch for stage in self.stages), self.trusted)
+
+    def gather_output(self, packed: Mapping[str, Array]) -> Array:
+        """Unpack the output tensors into one float32 array."""
+        pieces = self.with_role("output")
+        if len(pieces) == 1:
+            only = pieces[0].layout.unpack(packed[pieces[0].name])
+            return np.ascontiguousarray(only, np.float32)
+        shape = np.max([[part.stop for part in piece.window] for piece in pieces], axis=0)
+        whole = np.empty(shape, np.float32)
+        for piece in pieces:
+            whole[piece.window] = piece.layout.unpack(packed[piece.name])
+        return whole

@@ -1,0 +1,48 @@
+"""Finding variants by name: the built-in folders, and users' own kernels."""
+
+import difflib
+import importlib
+import pkgutil
+from functools import cache
+from pathlib import Path
+
+from gemmlab.errors import ConfigError
+from gemmlab.kernels.variant import Variant
+
+KINDS = ("gemm", "reduce")
+
+_registered: dict[str, Variant] = {}
+
+
+def variants(kind: str | None = None) -> list[Variant]:
+    """The built-in variants for "gemm" or "reduce", or all of them."""
+    if kind is not None and kind not in KINDS:
+        raise ConfigError(f"there are no {kind!r} variants; ask for 'gemm' or 'reduce'")
+    return [variant for variant in _built_in().values() if kind in (None, variant.kind)]
+
+
+def register(variant: Variant) -> None:
+    """Let a `Config` of a user's kernel find that kernel again, within this process."""
+    _registered[variant.name] = variant
+
+
+def find_variant(name: object) -> Variant:
+    if isinstance(name, Variant):
+        return name
+    known = _built_in() | _registered
+    if isinstance(name, str) and name in known:
+        return known[name]
+    close = difflib.get_close_matches(str(name), known, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"there are auto, {', '.join(_built_in())}"
+    raise ConfigError(f"there is no variant {name!r}; {hint}")
+
+
+@cache
+def _built_in() -> dict[str, Variant]:
+    folders = [m.name for m in pkgutil.iter_modules([str(Path(__file__).parent)]) if m.ispkg]
+    found = [
+        importlib.import_module(f"{__package__}.{folder}").VARIANT
+        for folder in folders
+        if folder not in ("common", "own")
+    ]
+    return {v.name: v for v in sorted(found, key=lambda v: (v.kind, v.rank, v.name))}

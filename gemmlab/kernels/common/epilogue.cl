@@ -1,0 +1,27 @@
+// Epilogue. FINISH turns the sum of cell (g, m, n) into alpha * sum + beta * c + bias.
+// A kernel ends its parameters with EPILOGUE_PARAMETERS, and has M and N in scope.
+
+#if HAS_C
+#define C_PARAMETERS , float beta, __global const stored *restrict C_in
+#define PLUS_C(g, m, n) + beta * (float)LOAD(C_in, ((g) * M + (m)) * N + (n))
+#else  // with beta = 0, c is not even read, so its NaNs stay out
+#define C_PARAMETERS
+#define PLUS_C(g, m, n)
+#endif
+
+#if HAS_BIAS
+#define BIAS_PARAMETERS , __global const stored *restrict bias
+#define PLUS_BIAS(n) + (float)LOAD(bias, n)
+#else
+#define BIAS_PARAMETERS
+#define PLUS_BIAS(n)
+#endif
+
+#define EPILOGUE_PARAMETERS float alpha C_PARAMETERS BIAS_PARAMETERS
+#define FINISH(sum, g, m, n) (alpha * (float)(sum) PLUS_C(g, m, n) PLUS_BIAS(n))
+
+// Four columns from n on. Cells outside the matrix become zero.
+#define FINISH_IF(sum, g, m, n) ((m) < M && (n) < N ? FINISH(sum, g, m, n) : 0.0f)
+#define FINISH4(sums, g, m, n)                                                  \
+    (float4)(FINISH_IF((sums).x, g, m, n), FINISH_IF((sums).y, g, m, (n) + 1),  \
+             FINISH_IF((sums).z, g, m, (n) + 2), FINISH_IF((sums).w, g, m, (n) + 3))

@@ -1,0 +1,93 @@
+"""The parts of a blueprint that the row-major reduction variants share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gemmlab.arrays import Array, rounded
+from gemmlab.kernels.blueprint import Blueprint, Stage, Tensor
+from gemmlab.kernels.footprint import ReductionFootprint
+from gemmlab.kernels.variant import Setting
+from gemmlab.layouts import row_major
+from gemmlab.problems import PRECISIONS, Reduce
+from gemmlab.runtime.plan import Argument, Launch, Use
+
+
+@dataclass(frozen=True)
+class Pass:
+    footprint: ReductionFootprint
+    local_size: tuple[int, int, int]
+    local_memory_bytes: int = 0
+
+    @property
+    def outputs(self) -> int:
+        """What is left of each row afterwards."""
+        terms = self.footprint.terms
+        return max(terms.groups if self.footprint.cooperative else terms.busy_items, 1)
+
+
+def divisor(problem: Reduce) -> float:
+    return float(problem.length) if problem.op == "mean" else 1.0
+
+
+def expected_after(setting: Setting[Reduce], footprints: Sequence[ReductionFootprint]) -> Array:
+    """What the last of these passes should leave, worked out by NumPy from their footprints."""
+    problem = setting.problem
+    join, identity = (np.maximum, -np.inf) if problem.op == "max" else (np.add, 0.0)
+    table = rounded(problem.table(), setting.precision.storage)
+    for footprint in footprints:
+        destinations = footprint.destination(np.arange(table.shape[1]))
+        joined = np.full((problem.rows, destinations.max(initial=0) + 1), identity)
+        with np.errstate(invalid="ignore"):
+            join.at(joined.T, destinations, table.T)
+        table = joined
+    return table
+
+
+def chain_passes(setting: Setting[Reduce], passes: Sequence[Pass]) -> Blueprint:
+    """Run the variant's namesake kernel per pass: (rows, row_length, outputs, divisor, X, Y).
+
+    Every pass writes float32, so only the first is compiled for the run's own precision.
+    """
+    problem, name = setting.problem, setting.variant.name
+    layout = row_major({"row": problem.rows, "i": problem.length})
+    tensors = [Tensor("X", "input", layout, setting.precision.storage, problem.table)]
+    stages = []
+    for number, each in enumerate(passes, 1):
+        is_last, length = number == len(passes), each.footprint.terms.size
+        layout = row_major({"row": problem.rows, "i": each.outputs})
+        expected = partial(expected_after, setting, [one.footprint for one in passes[:number]])
+        tensors.append(
+            Tensor("Y", "output", layout, "float32")
+            if is_last
+            else Tensor(f"pass {number}", "intermediate", layout, "float32", expected=expected)
+        )
+        read, written = tensors[-2].name, tensors[-1].name
+        source = setting.source(
+            name,
+            {"MAXIMUM": problem.op == "max", "ROWS_ALIGNED": length % 4 == 0 or problem.rows == 1},
+            include=["reduction"],
+            local_size=each.local_size,
+            precision=setting.precision if number == 1 else PRECISIONS["fp32"],
+        )
+        arguments: dict[str, Argument] = {
+            "rows": problem.rows,
+            "row_length": length,
+            "outputs": each.outputs,
+            "divisor": divisor(problem) if is_last else 1.0,
+            "X": Use(read),
+            "Y": Use(written, writes=True),
+        }
+        launch = Launch(
+            f"pass {number}",
+            source,
+            name,
+            each.footprint.groups,
+            each.local_size,
+            arguments,
+            each.local_memory_bytes,
+        )
+        stages.append(Stage(launch, replace(each.footprint, inputs=(read,), output=written)))
+    return Blueprint(tuple(tensors), tuple(stages))

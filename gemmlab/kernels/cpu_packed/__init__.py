@@ -1,0 +1,109 @@
+"""GEMM as CPU libraries do it: pack both operands into panels, then multiply cache by cache."""
+
+from dataclasses import replace
+
+from gemmlab.kernels.blueprint import Blueprint, Stage, Tensor
+from gemmlab.kernels.common.products import dense_tensors, epilogue, product_footprint
+from gemmlab.kernels.footprint import Blocks
+from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
+from gemmlab.layouts.panels import column_panels, row_panels
+from gemmlab.problems import Gemm, Precision
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.plan import Argument, Launch, Use
+from gemmlab.sizes import cdiv
+
+_PACKED_ROWS_PER_ITEM = 16
+
+
+class CpuPacked(Variant):
+    name = "cpu_packed"
+    kind = "gemm"
+    rank = 20
+    summary = "panels packed on the device and blocked for the caches: the fast CPU kernel"
+    backends = ("opencl",)
+    precisions = ("fp32", "mixed")
+    axes = ("n", "m")
+    default_local_size = (1, 1)
+    parameters = parameters(
+        Parameter("rows", (2, 4, 6, 8, 12, 14), 6, "rows of the block held in registers"),
+        Parameter("vectors", (1, 2, 3, 4), 2, "vectors across the block held in registers"),
+        Parameter("row_panels", (1, 2, 4, 8, 16, 32), 16, "panels of A per work-item", most=64),
+        Parameter("column_panels", (1, 2, 4, 8, 16, 32), 8, "panels of B per work-item", most=64),
+        Parameter("depth", (64, 128, 256, 512, 1024), 256, "length of K that stays in cache"),
+    )
+
+    def obstacle(self, device: Device) -> str | None:
+        # Its work-items are few and huge: on a GPU one launch could outlast the display's watchdog.
+        return super().obstacle(device) if device.kind == "cpu" else "it is for CPU devices"
+
+    def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
+        local_size, tuned = super().suggest(problem, device, precision)
+        params = {name: each.default for name, each in self.parameters.items()} | tuned
+        down = cdiv(problem.m, int(params["rows"]))
+        across = cdiv(problem.n, int(params["vectors"]) * _width(device))
+        high, wide = int(params["row_panels"]), int(params["column_panels"])
+        # Smaller blocks until every core has several, so that none waits long for the last.
+        while high * wide > 4 and (
+            problem.batch * cdiv(down, high) * cdiv(across, wide) < 8 * device.limits.compute_units
+        ):
+            high, wide = (high // 2, wide) if high > wide else (high, wide // 2)
+        return local_size, params | {"row_panels": high, "column_panels": wide}
+
+    def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
+        problem, params, (x, y, _) = setting.problem, setting.params, setting.local_size
+        m, n, k = problem.m, problem.n, problem.k
+        a_members, b_members = problem.left_shape[0], problem.right_shape[0]
+        width = {"WIDTH": _width(setting.device)}
+        high, wide = params["rows"], params["vectors"] * width["WIDTH"]
+        finish = epilogue(setting)
+        a_layout, b_layout = row_panels(a_members, m, k, high), column_panels(b_members, k, n, wide)
+        panels = (
+            Tensor("A panels", "intermediate", a_layout, "float32", expected=problem.left),
+            Tensor("B panels", "intermediate", b_layout, "float32", expected=problem.right),
+        )
+
+        def pack(letter: str, sizes: dict[str, Argument], groups: tuple[int, int, int]) -> Stage:
+            stem = f"pack_{letter.lower()}"
+            defines = width | {"K_ROWS": _PACKED_ROWS_PER_ITEM}
+            source = setting.source(stem, defines, local_size=(1, 1, 1), include=["vectors"])
+            arguments = sizes | {
+                letter: Use(letter),
+                "panels": Use(f"{letter} panels", writes=True),
+            }
+            return Stage(Launch(f"pack {letter}", source, stem, groups, (1, 1, 1), arguments))
+
+        rows = Blocks(m, 1, y, high * params["row_panels"])
+        columns = Blocks(n, 0, x, wide * params["column_panels"])
+        footprint = product_footprint(problem, rows, columns, params["depth"])
+        footprint = replace(footprint, inputs=("A panels", "B panels"))
+        arguments: dict[str, Argument] = {
+            "M": m,
+            "N": n,
+            "K": k,
+            "a_step": (a_members > 1) * a_layout.packed_size // max(a_members, 1),
+            "b_step": (b_members > 1) * b_layout.packed_size // max(b_members, 1),
+            "A": Use("A panels"),
+            "B": Use("B panels"),
+            "C": Use("C", writes=True),
+            **finish.arguments,
+        }
+        source = setting.source(
+            "cpu_packed", {**width, **finish.defines}, include=["epilogue", "vectors"]
+        )
+        sums_bytes = 4 * x * y * rows.block * columns.block
+        product = Launch(
+            "product", source, "cpu_packed", footprint.groups, (x, y, 1), arguments, sums_bytes
+        )
+        stages = (
+            pack("A", {"M": m, "K": k}, (cdiv(m, high), 1, a_members)),
+            pack("B", {"N": n, "K": k}, (cdiv(k, _PACKED_ROWS_PER_ITEM), 1, b_members)),
+            Stage(product, footprint),
+        )
+        return Blueprint(dense_tensors(setting) + panels + finish.tensors, stages)
+
+
+def _width(device: Device) -> int:
+    return min(max(device.limits.vector_width, 4), 16)
+
+
+VARIANT = CpuPacked()

@@ -1,0 +1,68 @@
+"""The fast reduction: items stride along a row with wide loads, then join in a tree."""
+
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.common.reductions import Pass, chain_passes
+from gemmlab.kernels.footprint import Blocks, ReductionFootprint, Sweep
+from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
+from gemmlab.problems import Precision, Reduce
+from gemmlab.runtime.device import Device
+from gemmlab.sizes import cdiv, next_power_of_two
+
+_MOST_GROUPS = 16384
+
+
+class GridStride(Variant):
+    name = "grid_stride"
+    kind = "reduce"
+    rank = 3
+    summary = "each item sums many values with wide loads before the group's tree"
+    axes = ("i", "row")
+    default_local_size = (256, 1)
+    parameters = parameters(
+        Parameter(
+            "groups",
+            (1, 4, 16, 64, 256, 1024, 4096),
+            1,
+            "workgroups that share one row",
+            most=_MOST_GROUPS,
+            at_run_time=True,
+        ),
+        Parameter("quads", (1, 2, 4, 8, 64, 1024), 1, "consecutive groups of 4 that an item takes"),
+        Parameter("loads", (1, 2, 4, 8), 4, "loads in flight before the first is used"),
+    )
+
+    def suggest(self, problem: Reduce, device: Device, precision: Precision) -> Choice:
+        rows, quads = max(problem.rows, 1), cdiv(problem.length, 4)
+        units = device.limits.compute_units
+        if device.kind == "cpu" and device.backend == "opencl":
+            # One item runs after another here, so each should stream through memory by itself.
+            groups = min(cdiv(4 * units, rows), cdiv(quads, 4096)) or 1
+            return (1, 1 if quads > 256 else 16), {
+                "groups": groups,
+                "quads": 1024 if groups > 1 else 1,
+            }
+        items = min(256 if device.kind == "gpu" else 32, device.limits.max_local_items)
+        across = min(next_power_of_two(cdiv(quads, 4)), items)
+        groups = min(cdiv(16 * units * (items // across), rows), cdiv(quads, 8 * across))
+        if cap := device.limits.loop_cap:
+            groups = max(groups, cdiv(4 * quads, across * cap))
+        return (across, items // across), {"groups": min(max(groups, 1), _MOST_GROUPS)}
+
+    def blueprint(self, setting: Setting[Reduce]) -> Blueprint:
+        problem, (across, down, _) = setting.problem, setting.local_size
+        run = 4 * setting.params["quads"]
+
+        def one_pass(length: int, groups: int, across: int, down: int) -> Pass:
+            terms = Sweep(length, 0, across, takers=groups * across, run=run)
+            footprint = ReductionFootprint(Blocks(problem.rows, 1, down), terms, cooperative=True)
+            return Pass(footprint, (across, down, 1), 4 * across * down)
+
+        groups = max(min(setting.params["groups"], cdiv(problem.length, run * across)), 1)
+        passes = [one_pass(problem.length, groups, across, down)]
+        if groups > 1:
+            narrower = min(next_power_of_two(cdiv(groups, 4)), across)
+            passes.append(one_pass(groups, 1, narrower, down))
+        return chain_passes(setting, passes)
+
+
+VARIANT = GridStride()

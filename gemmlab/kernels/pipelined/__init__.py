@@ -1,0 +1,58 @@
+"""The top of the ladder: register blocks fed from two local buffers, loads ahead of their use."""
+
+from dataclasses import replace
+
+from gemmlab.errors import ConfigError
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.common.products import SPLIT_K, product_footprint, split_product
+from gemmlab.kernels.footprint import Blocks
+from gemmlab.kernels.pipelined.shaping import fit_to_shape
+from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
+from gemmlab.problems import Gemm, Precision
+from gemmlab.runtime.device import Device
+from gemmlab.sizes import cdiv
+
+# Beyond this the staging arrays cannot stay in registers, and compilers take minutes.
+_MOST_QUADS_PER_ITEM = 32
+
+
+class Pipelined(Variant):
+    name = "pipelined"
+    kind = "gemm"
+    rank = 5
+    summary = "register blocks, vector loads and double buffering: the fast GPU kernel"
+    precisions = ("fp32", "mixed")
+    axes = ("n", "m")
+    default_local_size = (16, 16)
+    parameters = parameters(
+        Parameter("rows", (4, 8, 16), 4, "rows of C per work-item"),
+        Parameter("columns", (4, 8, 16), 4, "columns of C per work-item"),
+        Parameter("depth", (4, 8, 16, 32), 8, "length of K that one local tile holds"),
+        SPLIT_K,
+    )
+
+    def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
+        local_size, params = super().suggest(problem, device, precision)
+        defaults = {name: parameter.default for name, parameter in self.parameters.items()}
+        return fit_to_shape(problem, device, (local_size, defaults | params))
+
+    def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
+        problem, (x, y, _) = setting.problem, setting.local_size
+        rows, columns, depth = (setting.params[name] for name in ("rows", "columns", "depth"))
+        quads = cdiv(depth * (y * rows + x * columns), 4 * x * y)
+        if quads > _MOST_QUADS_PER_ITEM:
+            raise ConfigError(
+                f"each work-item would carry {4 * quads} values from global to local memory per "
+                f"step, and registers hold about {4 * _MOST_QUADS_PER_ITEM}"
+            )
+        footprint = product_footprint(
+            problem,
+            Blocks(problem.m, 1, y, rows, run=4),
+            Blocks(problem.n, 0, x, columns, run=4),
+            depth,
+        )
+        local_bytes = 2 * 4 * depth * (y * rows + 4 + x * columns)
+        return split_product(setting, replace(footprint, staged=True), local_bytes)
+
+
+VARIANT = Pipelined()

@@ -1,0 +1,120 @@
+// Pipelined GEMM. A group makes a TILE_M x TILE_N tile of C, an item ROWS x COLUMNS of that.
+//
+// While the items multiply step s out of one local buffer, step s+1 is on its way:
+//
+//     global --fetch--> registers --stash--> the other local buffer
+//
+// so a step needs one barrier, and nobody waits for memory. The same trick is played once more
+// between local memory and the multiplications, one k ahead.
+//
+// An item's rows and columns come in runs of 4, which its neighbours continue:
+//
+//     row(r)    = 4*(LOCAL_Y*(r/4) + y) + r%4
+//     column(c) = 4*(LOCAL_X*(c/4) + x) + c%4
+//
+// so that each read of local memory is 16 bytes wide and free of bank conflicts.
+
+#define ITEMS (LOCAL_X * LOCAL_Y)
+#define TILE_M (LOCAL_Y * ROWS)
+#define TILE_N (LOCAL_X * COLUMNS)
+#define A_PITCH (TILE_M + 4)  // A is stored transposed; the padding spreads that over the banks
+#define A_QUADS (TILE_M * DEPTH / 4)
+#define B_QUADS (TILE_N * DEPTH / 4)
+#define A_TURNS ((A_QUADS + ITEMS - 1) / ITEMS)
+#define B_TURNS ((B_QUADS + ITEMS - 1) / ITEMS)
+
+// The items take turns at a tile's quads. Surplus items of a last turn sit it out.
+#define FOR_QUADS(QUADS, TURNS)                                  \
+    UNROLL for (uint turn = 0; turn < TURNS; turn++)             \
+        if (QUADS % ITEMS == 0 || turn * ITEMS + item < QUADS)
+#define QUAD (turn * ITEMS + item)
+
+typedef struct { float4 a[A_TURNS], b[B_TURNS]; } InFlight;
+typedef struct { float4 a[ROWS / 4], b[COLUMNS / 4]; } Slice;
+
+// Rows and columns past the edge repeat the last ones: their sums are never written.
+// Only a ragged last step pays for tests along K.
+INLINE void fetch(InFlight *next, __global const stored *restrict A,
+                  __global const stored *restrict B, int M, int N, int K, int m0, int n0,
+                  int k_left, bool ragged, uint item) {
+    FOR_QUADS(A_QUADS, A_TURNS) {
+        const int m = min(m0 + (int)(QUAD / (DEPTH / 4)), M - 1), k = QUAD % (DEPTH / 4) * 4;
+        next->a[turn] = LOAD_QUAD(A, m * K + k, ragged ? k_left - k : 4, K_ALIGNED);
+    }
+    FOR_QUADS(B_QUADS, B_TURNS) {
+        const int k = QUAD / (TILE_N / 4), n = min(n0 + (int)(QUAD % (TILE_N / 4)) * 4, (N - 1) & ~3);
+        const int left = ragged && k >= k_left ? 0 : N_ALIGNED ? 4 : N - n;
+        next->b[turn] = LOAD_QUAD(B, k * N + n, left, N_ALIGNED);
+    }
+}
+
+INLINE void stash(const InFlight *next, __local float *a_tile, __local float4 *b_tile, uint item) {
+    FOR_QUADS(A_QUADS, A_TURNS) {
+        __local float *column = a_tile + QUAD % (DEPTH / 4) * 4 * A_PITCH + QUAD / (DEPTH / 4);
+        column[0 * A_PITCH] = next->a[turn].x;
+        column[1 * A_PITCH] = next->a[turn].y;
+        column[2 * A_PITCH] = next->a[turn].z;
+        column[3 * A_PITCH] = next->a[turn].w;
+    }
+    FOR_QUADS(B_QUADS, B_TURNS) b_tile[QUAD] = next->b[turn];
+}
+
+INLINE void take(Slice *slice, __local const float4 *a_tile, __local const float4 *b_tile, int k,
+                 uint x, uint y) {
+    UNROLL for (int r = 0; r < ROWS / 4; r++) slice->a[r] = a_tile[k * (A_PITCH / 4) + r * LOCAL_Y + y];
+    UNROLL for (int c = 0; c < COLUMNS / 4; c++) slice->b[c] = b_tile[k * (TILE_N / 4) + c * LOCAL_X + x];
+}
+
+INLINE void multiply(float4 sums[ROWS][COLUMNS / 4], const Slice *slice) {
+    UNROLL for (int r = 0; r < ROWS; r++) {
+        const float4 quad = slice->a[r / 4];
+        const float a = r % 4 == 0 ? quad.x : r % 4 == 1 ? quad.y : r % 4 == 2 ? quad.z : quad.w;
+        UNROLL for (int c = 0; c < COLUMNS / 4; c++) sums[r][c] = MAD4(a, slice->b[c], sums[r][c]);
+    }
+}
+
+KERNEL void pipelined(int M, int N, int K, int a_step, int b_step, int batch, int k_part,
+                      __global const stored *restrict A, __global const stored *restrict B,
+                      __global result *restrict C, EPILOGUE_PARAMETERS) {
+    __local float4 a_tiles[2][DEPTH * A_PITCH / 4], b_tiles[2][B_QUADS];
+    const uint x = get_local_id(0) % LOCAL_X, y = get_local_id(1) % LOCAL_Y, item = y * LOCAL_X + x;
+    const int m0 = get_group_id(1) * TILE_M, n0 = get_group_id(0) * TILE_N, z = get_group_id(2);
+    const int k0 = z / batch * k_part;
+    int k_left = min(k_part, K - k0);
+    A += z % batch * a_step + k0;
+    B += z % batch * b_step + k0 * N;
+
+    float4 sums[ROWS][COLUMNS / 4];
+    UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int c = 0; c < COLUMNS / 4; c++) sums[r][c] = 0.0f;
+
+    InFlight next;
+    Slice slices[2];
+    fetch(&next, A, B, M, N, K, m0, n0, k_left, true, item);
+    stash(&next, (__local float *)a_tiles[0], b_tiles[0], item);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    take(&slices[0], a_tiles[0], b_tiles[0], 0, x, y);
+
+    int now = 0;
+    do {
+        A += DEPTH;
+        B += DEPTH * N;
+        k_left -= DEPTH;
+        if (k_left >= DEPTH) fetch(&next, A, B, M, N, K, m0, n0, k_left, false, item);
+        else fetch(&next, A, B, M, N, K, m0, n0, k_left, true, item);
+
+        UNROLL for (int k = 1; k < DEPTH; k++) {
+            take(&slices[k % 2], a_tiles[now], b_tiles[now], k, x, y);
+            multiply(sums, &slices[(k - 1) % 2]);
+        }
+        now ^= 1;
+        stash(&next, (__local float *)a_tiles[now], b_tiles[now], item);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        take(&slices[0], a_tiles[now], b_tiles[now], 0, x, y);
+        multiply(sums, &slices[1]);
+    } while (k_left > 0);
+
+    UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int c = 0; c < COLUMNS / 4; c++) {
+        const int m = m0 + 4 * (LOCAL_Y * (r / 4) + y) + r % 4, n = n0 + 4 * (LOCAL_X * c + x);
+        WRITE_RESULT4(sums[r][c], z, m, n);
+    }
+}

@@ -1,0 +1,124 @@
+// Pipelined GEMM. A group makes a TILE_M x TILE_N tile of C, an item ROWS x COLUMNS of that.
+//
+// While the items multiply step s out of one local buffer, step s+1 is on its way:
+//
+//     global --fetch--> registers --stash--> the other local buffer
+//
+// so a step needs one barrier, and nobody waits for memory. The same trick is played once more
+// between local memory and the multiplications, one k ahead.
+//
+// An item's rows and columns come in runs of 4, which its neighbours continue:
+//
+//     row(r)    = 4*(LOCAL_Y*(r/4) + y) + r%4
+//     column(c) = 4*(LOCAL_X*(c/4) + x) + c%4
+//
+// so that each read of local memory is 16 bytes wide and free of bank conflicts.
+
+#define ITEMS (LOCAL_X * LOCAL_Y)
+#define TILE_M (LOCAL_Y * ROWS)
+#define TILE_N (LOCAL_X * COLUMNS)
+#define A_PITCH (TILE_M + 4)  // A is stored transposed; the padding spreads that over the banks
+#define A_QUADS (TILE_M * DEPTH / 4)
+#define B_QUADS (TILE_N * DEPTH / 4)
+#define A_TURNS ((A_QUADS + ITEMS - 1) / ITEMS)
+#define B_TURNS ((B_QUADS + ITEMS - 1) / ITEMS)
+
+#pragma optionNV(unroll all)
+
+// The items take turns at a tile's quads. Surplus items of a last turn sit it out.
+#define FOR_QUADS(QUADS, TURNS) \
+    for (uint turn = 0u; turn < TURNS; turn++) if (QUADS % ITEMS == 0 || QUAD < QUADS)
+#define QUAD (turn * ITEMS + gl_LocalInvocationIndex)
+
+uniform int K, a_step, b_step, batch, k_part;
+layout(std430, binding = 0) readonly buffer BufferA { stored A[]; };
+layout(std430, binding = 0) readonly buffer BufferA4 { stored4 A4[]; };
+layout(std430, binding = 1) readonly buffer BufferB { stored B[]; };
+layout(std430, binding = 1) readonly buffer BufferB4 { stored4 B4[]; };
+
+// Floats, not vec4: writing one run-time lane of a shared vec4 is slow.
+shared float a_tiles[2 * DEPTH * A_PITCH];
+shared vec4 b_tiles[2 * B_QUADS];
+
+vec4 next_a[A_TURNS], next_b[B_TURNS];
+float slice_a[2][ROWS];
+vec4 slice_b[2][COLUMNS / 4];
+vec4 sums[ROWS][COLUMNS / 4];
+
+// Rows and columns past the edge repeat the last ones: their sums are never written.
+// Only a ragged last step pays for tests along K.
+void fetch(int a_start, int b_start, int m0, int n0, int k_left, bool ragged) {
+    FOR_QUADS(A_QUADS, A_TURNS) {
+        int m = min(m0 + int(QUAD / (DEPTH / 4)), M - 1), k = int(QUAD % (DEPTH / 4)) * 4;
+        next_a[turn] = LOAD_QUAD(A, A4, a_start + m * K + k, ragged ? k_left - k : 4, K_ALIGNED);
+    }
+    FOR_QUADS(B_QUADS, B_TURNS) {
+        int k = int(QUAD / (TILE_N / 4)), n = min(n0 + int(QUAD % (TILE_N / 4)) * 4, (N - 1) & ~3);
+        int left = ragged && k >= k_left ? 0 : N_ALIGNED == 1 ? 4 : N - n;
+        next_b[turn] = LOAD_QUAD(B, B4, b_start + k * N + n, left, N_ALIGNED);
+    }
+}
+
+void stash(uint tile) {
+    FOR_QUADS(A_QUADS, A_TURNS) {
+        uint column = (tile * DEPTH + QUAD % (DEPTH / 4) * 4) * A_PITCH + QUAD / (DEPTH / 4);
+        a_tiles[column + 0 * A_PITCH] = next_a[turn].x;
+        a_tiles[column + 1 * A_PITCH] = next_a[turn].y;
+        a_tiles[column + 2 * A_PITCH] = next_a[turn].z;
+        a_tiles[column + 3 * A_PITCH] = next_a[turn].w;
+    }
+    FOR_QUADS(B_QUADS, B_TURNS) b_tiles[tile * B_QUADS + QUAD] = next_b[turn];
+}
+
+void take(uint slice, uint tile, uint k) {
+    uint x = gl_LocalInvocationID.x, y = gl_LocalInvocationID.y;
+    for (uint r = 0u; r < ROWS; r++) {
+        slice_a[slice][r] = a_tiles[(tile * DEPTH + k) * A_PITCH + 4 * (r / 4 * LOCAL_Y + y) + r % 4];
+    }
+    for (uint c = 0u; c < COLUMNS / 4; c++) {
+        slice_b[slice][c] = b_tiles[tile * B_QUADS + k * (TILE_N / 4) + c * LOCAL_X + x];
+    }
+}
+
+void multiply(uint slice) {
+    for (int r = 0; r < ROWS; r++) for (int c = 0; c < COLUMNS / 4; c++) {
+        sums[r][c] = MAD4(slice_a[slice][r], slice_b[slice][c], sums[r][c]);
+    }
+}
+
+void main() {
+    int m0 = GROUP_ID.y * TILE_M, n0 = GROUP_ID.x * TILE_N, z = GROUP_ID.z;
+    int k0 = z / batch * k_part, k_left = min(k_part, K - k0);
+    int a_start = z % batch * a_step + k0, b_start = z % batch * b_step + k0 * N;
+
+    for (int r = 0; r < ROWS; r++) for (int c = 0; c < COLUMNS / 4; c++) sums[r][c] = vec4(0.0);
+
+    fetch(a_start, b_start, m0, n0, k_left, true);
+    stash(0u);
+    barrier();
+    take(0u, 0u, 0u);
+
+    uint now = 0u;
+    do {
+        a_start += DEPTH;
+        b_start += DEPTH * N;
+        k_left -= DEPTH;
+        if (k_left >= DEPTH) fetch(a_start, b_start, m0, n0, k_left, false);
+        else fetch(a_start, b_start, m0, n0, k_left, true);
+
+        for (uint k = 1u; k < DEPTH; k++) {
+            take(k % 2u, now, k);
+            multiply((k - 1u) % 2u);
+        }
+        now ^= 1u;
+        stash(now);
+        barrier();
+        take(0u, now, 0u);
+        multiply(1u);
+    } while (k_left > 0);
+
+    for (int r = 0; r < ROWS; r++) for (int c = 0; c < COLUMNS / 4; c++) {
+        int m = m0 + 4 * (LOCAL_Y * (r / 4) + LOCAL_ID.y) + r % 4;
+        write_result4(sums[r][c], z, m, n0 + 4 * (LOCAL_X * c + LOCAL_ID.x));
+    }
+}

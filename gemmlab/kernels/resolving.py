@@ -1,0 +1,166 @@
+"""From what the caller typed to a blueprint that the device accepts, or to a helpful refusal."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gemmlab.errors import ConfigError
+from gemmlab.kernels import auto
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.catalogue import find_variant
+from gemmlab.kernels.config import Config, plain_params
+from gemmlab.kernels.variant import Setting, Variant
+from gemmlab.problems import Precision, Problem, find_precision
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.limits import check_limits, check_local_size
+from gemmlab.sizes import format_shape
+
+VariantLike = str | Variant | Config
+
+
+@dataclass(frozen=True)
+class Resolved:
+    setting: Setting[Any]
+    blueprint: Blueprint
+
+
+def draw_up(setting: Setting[Any]) -> Resolved:
+    """The blueprint of an exact configuration, held against the device's limits."""
+    check_local_size(setting.config.local_size, setting.device)
+    blueprint = setting.variant.blueprint(setting)
+    check_limits(blueprint.plan(), setting.device)
+    return Resolved(setting, blueprint)
+
+
+def require_problem(problem: object) -> None:
+    if not isinstance(problem, Problem):
+        raise ConfigError(
+            f"expected a problem, not {type(problem).__name__}; wrap arrays in gemmlab.Gemm(a, b) "
+            "or gemmlab.Reduce(x)"
+        )
+
+
+def resolve(
+    problem: Problem,
+    variant: VariantLike,
+    device: Device,
+    *,
+    precision: str | None = None,
+    local_size: object = None,
+    params: Mapping[str, Any] | None = None,
+) -> Resolved:
+    """Keywords override a `Config`. A refusal names the nearest choice that would be accepted."""
+    require_problem(problem)
+    if precision is None:
+        precision = variant.precision if isinstance(variant, Config) else "fp32"
+    wanted = find_precision(precision)
+    if variant == "auto":
+        if local_size is not None or params:
+            raise ConfigError(
+                "'auto' chooses local_size and params itself; name a variant to set them, such as "
+                f"{_automatic(problem, device, wanted).setting.config.variant!r}"
+            )
+        return _automatic(problem, device, wanted)
+    chosen, local_size, params = _unfold(variant, local_size, params)
+    if obstacle := _obstacle(chosen, problem, device, wanted):
+        raise _pointing_elsewhere(obstacle, problem, device, wanted)
+    config = chosen.configure(problem, device, wanted, local_size, params)
+    setting = Setting(chosen, problem, config, device)
+    try:
+        return draw_up(setting)
+    except ConfigError as error:
+        nearest = _nearest_valid(setting)
+        if nearest is None:
+            cause = f"{chosen.name} cannot take {problem}: {error}"
+            raise _pointing_elsewhere(cause, problem, device, wanted) from None
+        raise _suggesting(f"{error}; try {_difference(config, nearest)}", nearest) from None
+
+
+def _unfold(
+    variant: VariantLike, local_size: object = None, params: Mapping[str, Any] | None = None
+) -> tuple[Variant, object, Mapping[str, Any] | None]:
+    if not isinstance(variant, Config):
+        return find_variant(variant), local_size, params
+    size = variant.local_size if local_size is None else local_size
+    return find_variant(variant.variant), size, {**variant.params, **plain_params(params or {})}
+
+
+def _obstacle(
+    variant: Variant, problem: Problem, device: Device, precision: Precision
+) -> str | None:
+    if variant.kind != problem.kind:
+        return f"{variant.name} is a {variant.kind} kernel, and the problem is {problem}"
+    if obstacle := variant.obstacle(device):
+        return f"{variant.name} cannot run on {device}: {obstacle}"
+    if precision.name not in variant.precisions:
+        return (
+            f"{variant.name} comes in {' and '.join(variant.precisions)}, not in {precision.name}"
+        )
+    return None
+
+
+def _automatic(problem: Problem, device: Device, precision: Precision) -> Resolved:
+    refusal = f"no variant comes in {precision.name} there"
+    for candidate in auto.candidates(problem, device, precision):
+        variant, local_size, params = _unfold(candidate)
+        if _obstacle(variant, problem, device, precision):
+            continue
+        config = variant.configure(problem, device, precision, local_size, params)
+        setting = Setting(variant, problem, config, device)
+        try:
+            return draw_up(setting)
+        except ConfigError as error:
+            refusal = str(error)
+        if nearest := _nearest_valid(setting):  # a small device can be below the defaults
+            return draw_up(replace(setting, config=nearest))
+    raise ConfigError(f"{problem} does not fit {device}: {refusal}; use a smaller problem")
+
+
+def _pointing_elsewhere(
+    cause: str, problem: Problem, device: Device, precision: Precision
+) -> ConfigError:
+    try:
+        other = _automatic(problem, device, precision).setting.config
+    except ConfigError:
+        return ConfigError(f"{cause}; no other variant fits either, so use a smaller problem")
+    return _suggesting(f"{cause}; {other.variant!r} can do it", other)
+
+
+def _suggesting(message: str, config: Config) -> ConfigError:
+    error = ConfigError(message)
+    error.suggestion = config
+    return error
+
+
+def _nearest_valid(setting: Setting[Any]) -> Config | None:
+    for config in _neighbours(setting):
+        with contextlib.suppress(ConfigError):
+            draw_up(replace(setting, config=config))
+            return config
+    return None
+
+
+def _neighbours(setting: Setting[Any]) -> Iterator[Config]:
+    """Other configurations of the variant, the least changed first."""
+    config, variant = setting.config, setting.variant
+    size = list(config.local_size)
+    shrunk = []
+    while max(size) > 1:
+        size[size.index(max(size))] //= 2
+        shrunk.append(replace(config, local_size=tuple(size)))
+    yield from shrunk[:1]
+    for name, parameter in variant.parameters.items():
+        current = config.params[name]
+        numeric = not isinstance(current, str)
+        for value in sorted(parameter.choices, key=lambda v: abs(v - current) if numeric else 0):
+            if value != current:
+                yield replace(config, params={**config.params, name: value})
+    yield from shrunk[1:]
+    yield variant.configure(setting.problem, setting.device, setting.precision)
+
+
+def _difference(config: Config, other: Config) -> str:
+    changes = [f"{name}={v!r}" for name, v in other.params.items() if v != config.params[name]]
+    resized = [format_shape(other.local_size)] if other.local_size != config.local_size else []
+    return " with ".join(resized + ([", ".join(changes)] if changes else []))

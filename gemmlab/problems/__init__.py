@@ -1,0 +1,9 @@
+"""What is to be computed, its float64 reference, and the check of a result against it."""
+
+from gemmlab.problems.check import Check
+from gemmlab.problems.gemm import Gemm
+from gemmlab.problems.precision import PRECISIONS, Precision, find_precision
+from gemmlab.problems.problem import Problem
+from gemmlab.problems.reduce import Reduce
+
+__all__ = ["PRECISIONS", "Check", "Gemm", "Precision", "Problem", "Reduce", "find_precision"]

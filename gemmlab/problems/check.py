@@ -1,0 +1,147 @@
+"""Judging a kernel's output against the reference (docs/precision.md)."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from gemmlab.arrays import Array, rounded
+from gemmlab.problems.reference import Cells, Tolerance
+
+_CHUNK = 1 << 15  # cells judged at a time, so that the temporaries stay in cache
+
+
+@dataclass(frozen=True)
+class Check:
+    """The verdict on one output."""
+
+    status: Literal["pass", "warn", "fail"]
+    reason: str
+    #: ‖output − reference‖ / ‖reference‖; None where that is not a finite number.
+    relative_error: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status != "fail"
+
+    def __str__(self) -> str:
+        return f"{self.status}: {self.reason}"
+
+
+def failed(check: Check, reason: str) -> Check:
+    return replace(check, status="fail", reason=reason)
+
+
+def confirmed(check: Check) -> Check:
+    """The same verdict once the exact probes have passed."""
+    if check.status != "warn":
+        return check
+    return replace(check, reason=f"the kernel is right (its exact probes pass), but {check.reason}")
+
+
+def cell_errors(output: Array, expected: Array) -> Array:
+    """Absolute errors: 0 where a NaN or infinity is matched in kind, infinite where it is not."""
+    with np.errstate(invalid="ignore"):
+        errors: Array = np.abs(output - expected)
+    odd = np.isnan(errors)
+    if odd.any():
+        got, wanted = output[odd], expected[odd]
+        errors[odd] = np.where((got == wanted) | (np.isnan(got) & np.isnan(wanted)), 0, np.inf)
+    return errors
+
+
+def error_ratios(output: Array, tolerance: Tolerance, cells: Cells = slice(None)) -> Array:
+    """Error over the tight bound, for the chosen cells of the flattened output."""
+    return _measure(output.reshape(-1), tolerance, cells)[2]
+
+
+def judge(output: Array, tolerance: Tolerance) -> Check:
+    """Pass within the tight bound, warn up to the worst one, fail beyond it."""
+    reference, flat = tolerance.reference, output.reshape(-1)
+    if not flat.size:
+        return Check("pass", "the result is empty, as it should be", 0.0)
+    ratios = np.empty(flat.size, np.float32)
+    squared_error = widest_bound = 0.0
+    for start in range(0, flat.size, _CHUNK):
+        cells = slice(start, start + _CHUNK)
+        errors, tight, chunk_ratios = _measure(flat, tolerance, cells)
+        ratios[cells] = rounded(chunk_ratios, np.float32)
+        squared_error += float(np.square(errors).sum())
+        widest_bound = max(widest_bound, float(tight.max()))
+    norm = reference.root_mean_square * math.sqrt(flat.size)
+    relative = math.sqrt(squared_error) / norm if norm else (math.inf if squared_error else 0.0)
+    relative_error = relative if math.isfinite(relative) else None
+
+    if reference.input_overflow:
+        reason = _overflow(reference.input_overflow, tolerance.precision.half_storage)
+        return Check("fail", reason, relative_error)
+    suspects = np.flatnonzero(ratios > 1)
+    if suspects.size:
+        errors = cell_errors(flat[suspects], reference.value[suspects])
+        with np.errstate(invalid="ignore"):
+            wrong = suspects[np.isinf(errors) | (errors > tolerance.worst(suspects))]
+        if wrong.size:
+            cell = int(wrong[np.argmax(ratios[wrong])])
+            return Check("fail", _failure(output, tolerance, wrong, cell), relative_error)
+        cause = f"{suspects.size:,} of {flat.size:,} cells are further off than rounding usually is"
+        return Check("warn", f"{cause}; {_digits_lost(tolerance, relative)}", relative_error)
+    if widest_bound > reference.root_mean_square / 10 and reference.quadrature.any():
+        cause = "the tolerance is over a tenth of a typical result here, so it decides nothing"
+        return Check("warn", f"{cause}; {_digits_lost(tolerance, relative)}", relative_error)
+    reason = f"the largest error is {ratios.max():.0%} of the tolerance"
+    return Check("pass", reason if squared_error else "the result is exact", relative_error)
+
+
+def describe_cell(output: Array, expected: Array, cell: int) -> str:
+    index = [int(i) for i in np.unravel_index(cell, output.shape)]
+    place = f"cell {index}" if index else "the result"
+    return f"{place} is {output.reshape(-1)[cell]:.8g} and should be {expected[cell]:.8g}"
+
+
+def _measure(flat: Array, tolerance: Tolerance, cells: Cells) -> tuple[Array, Array, Array]:
+    errors = cell_errors(flat[cells], tolerance.reference.value[cells])
+    with np.errstate(invalid="ignore", over="ignore"):
+        tight = tolerance.tight(cells)
+        tight[~np.isfinite(tight)] = 1e-38  # such cells must match in kind
+        return errors, tight, errors / tight
+
+
+def _failure(output: Array, tolerance: Tolerance, wrong: Array, cell: int) -> str:
+    reference = tolerance.reference
+    got, expected = output.reshape(-1)[wrong], reference.value[wrong]
+    example = describe_cell(output, reference.value, cell)
+    count = f"{wrong.size:,} of {output.size:,} cells"
+    half = tolerance.half_output or tolerance.precision.half_sums
+    limit = float(np.finfo("float16" if half else "float32").max)
+    # A running sum or an unfinished result can overflow although the answer would fit.
+    reach = np.abs(expected)
+    if tolerance.precision.half_sums or not half:
+        reach = np.maximum(reach, reference.magnitude[wrong] / (reference.scale or 1))
+    if tolerance.half_stores:
+        reach = np.maximum(reach, np.abs(reference.product[wrong]) + reach)
+    saturated = ~np.isfinite(got) | (np.abs(got) == limit)
+    unwritten = np.isnan(got).all()
+    if not unwritten and (saturated & np.isfinite(expected) & (reach >= limit * 0.999)).all():
+        return _overflow(f"{count} overflow ({example})", half)
+    if unwritten:
+        return f"{count} were never written, or came out as NaN: {example}"
+    return f"{count} are wrong by more than rounding can explain: {example}"
+
+
+def _overflow(what: str, half: bool) -> str:
+    if half:
+        return f"overflow of half, which ends at 65504: {what}; scale the data down or use 'fp32'"
+    return f"overflow of float32, which ends at 3.4e38: {what}; scale the data down"
+
+
+def _digits_lost(tolerance: Tolerance, relative_error: float) -> str:
+    precision = tolerance.precision
+    available = 3.3 if tolerance.half_output or precision.half_sums else 7.2
+    kept = min(max(0.0, -math.log10(max(relative_error, 1e-300))), available)
+    sums = "half sums" if precision.half_sums else "float32 sums"
+    advice = " ('mixed' sums in float32)" if precision.half_sums else ""
+    return (
+        f"{sums} over {tolerance.reference.terms:,} terms have cost {available - kept:.1f} "
+        f"of {available} digits{advice}"
+    )

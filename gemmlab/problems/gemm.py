@@ -1,0 +1,304 @@
+"""The matrix product `alpha·a·b + beta·c + bias`, batched and broadcast as `numpy.matmul` is."""
+
+import math
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gemmlab.arrays import Array, rounded
+from gemmlab.errors import ConfigError
+from gemmlab.problems.batching import match_batches
+from gemmlab.problems.operands import (
+    batch_count,
+    overflow_on_storing,
+    real_array,
+    real_scalar,
+    require_host_memory,
+    snapshot,
+    stored_float64,
+)
+from gemmlab.problems.precision import Precision
+from gemmlab.problems.probes import probe_operands
+from gemmlab.problems.problem import Probe, Problem
+from gemmlab.problems.reference import Reference
+from gemmlab.sizes import format_shape, parse_shape, whole_number
+
+
+class Gemm(Problem):
+    """`alpha * (a @ b) + beta * c + bias`, with shapes as in `numpy.matmul`.
+
+    `c` broadcasts to the result and `bias` holds one value per column. `a_index` and `b_index`
+    pick each product's operands from the flattened batches, and `out_index` the slot that it
+    lands in: a permutation, unless `c` gives the output's shape, in which case the slots left out
+    keep `c`. The inputs are copied, so later edits to them change nothing.
+    """
+
+    kind = "gemm"
+
+    def __init__(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+        c: ArrayLike | None = None,
+        bias: ArrayLike | None = None,
+        a_index: ArrayLike | None = None,
+        b_index: ArrayLike | None = None,
+        out_index: ArrayLike | None = None,
+    ) -> None:
+        a, b = real_array("a", a), real_array("b", b)
+        c = None if c is None else real_array("c", c)
+        self.alpha, self.beta = real_scalar("alpha", alpha), real_scalar("beta", beta)
+        if self.beta and c is None:
+            raise ConfigError(f"beta is {beta}, but there is no c to scale; pass c or drop beta")
+        self.m, self.n, self.k = _matrix_sizes(a, b)
+        matrix_shape = (self.m,) * (a.ndim > 1) + (self.n,) * (b.ndim > 1)
+        c_batch = () if c is None else c.shape[: max(c.ndim - len(matrix_shape), 0)]
+        self.batching = match_batches(
+            a.shape[:-2], b.shape[:-2], c_batch, a_index, b_index, out_index
+        )
+        #: The number of products.
+        self.batch = self.batching.products
+        self.shape = self.batching.output_shape + matrix_shape
+        if c is not None and not _broadcasts_to(c.shape, self.shape):
+            raise ConfigError(f"c has shape {c.shape}, which does not broadcast to {self.shape}")
+        bias = None if bias is None else _column_bias(real_array("bias", bias), self.n)
+        self._a_depth = 1 if batch_count(a) == 1 else self.batch
+        self._b_depth = 1 if batch_count(b) == 1 else self.batch
+        inputs = max(a.size, self._a_depth * self.m * self.k)
+        inputs += max(b.size, self._b_depth * self.k * self.n)
+        _require_room(str(self), inputs, math.prod(self.shape) + self.batch)
+        self.a, self.b = snapshot(a), snapshot(b)
+        self.c = None if c is None else snapshot(c)
+        self.bias = None if bias is None else snapshot(bias)
+        super().__init__()
+
+    @classmethod
+    def random(
+        cls, m: int, n: int, k: int, *, batch: int | Sequence[int] | None = None, seed: int = 0
+    ) -> Self:
+        """An M×K times K×N product of standard normal float32 values."""
+        m, n, k = whole_number("m", m), whole_number("n", n), whole_number("k", k)
+        members = () if batch is None else parse_shape("batch", batch)
+        count = math.prod(members)
+        what = f"GEMM {format_shape((*members, m, n, k))}"
+        _require_room(what, count * (m + n) * k, count * m * n)
+        rng = np.random.default_rng(whole_number("seed", seed))
+        problem = cls(
+            rng.standard_normal((*members, m, k), np.float32),
+            rng.standard_normal((*members, k, n), np.float32),
+        )
+        options = f", batch={count if len(members) == 1 else members}" if members else ""
+        options += f", seed={seed}" if seed else ""
+        problem.recipe = f"gemmlab.Gemm.random({m}, {n}, {k}{options})"
+        return problem
+
+    def __str__(self) -> str:
+        batch = "" if self.batch == 1 else f", batch of {self.batch}"
+        return f"GEMM {format_shape((self.m, self.n, self.k))}{batch}"
+
+    @property
+    def a_matrices(self) -> Array:
+        """The user's view of a, with a vector made into a row."""
+        return self.a if self.a.ndim > 1 else self.a[None, :]
+
+    @property
+    def b_matrices(self) -> Array:
+        return self.b if self.b.ndim > 1 else self.b[:, None]
+
+    @property
+    def left_shape(self) -> tuple[int, int, int]:
+        """(1, M, K) where all products share one A, else (batch, M, K)."""
+        return self._a_depth, self.m, self.k
+
+    @property
+    def right_shape(self) -> tuple[int, int, int]:
+        return self._b_depth, self.k, self.n
+
+    def left(self) -> Array:
+        """Each product's A, in `left_shape`."""
+        return _gather(self.a_matrices, self.batching.a_slots)
+
+    def right(self) -> Array:
+        return _gather(self.b_matrices, self.batching.b_slots)
+
+    def c_slots(self) -> Array:
+        """c over the whole output, as (slots, M, N)."""
+        assert self.c is not None
+        return np.broadcast_to(self.c, self.shape).reshape(self.batching.slots, self.m, self.n)
+
+    def addend(self) -> Array:
+        """Each product's c, as (batch, M, N)."""
+        out_index = self.batching.out_index
+        return self.c_slots() if out_index is None else self.c_slots()[out_index]
+
+    @property
+    def keeps_slots(self) -> bool:
+        """Whether some slots of the output get no product, and keep c."""
+        return self.batching.slots > self.batch
+
+    @property
+    def operands(self) -> dict[str, Array]:
+        c = self.c if self.beta or self.keeps_slots else None
+        named = {"a": self.a, "b": self.b, "c": c, "bias": self.bias}
+        return {name: values for name, values in named.items() if values is not None}
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.batch * self.m * self.n * self.k
+
+    def bytes_moved(self, precision: Precision) -> int:
+        cells = sum(values.size for values in self.operands.values()) + self.batch * self.m * self.n
+        return cells * np.dtype(precision.storage).itemsize
+
+    def output_dtype(self, precision: Precision) -> str:
+        return precision.storage
+
+    def settings(self) -> dict[str, Any]:
+        lists = {name: index.tolist() for name, index in self.batching.index_lists.items()}
+        sizes = {"m": self.m, "n": self.n, "k": self.k, "batch": self.batch}
+        scaling = {"alpha": self.alpha, "beta": self.beta, "bias": self.bias is not None}
+        return {"kind": self.kind, **sizes, **scaling, **lists}
+
+    def assemble(self, computed: Array, precision: Precision) -> Array:
+        return self._scatter(computed, lambda: rounded(self.c_slots(), precision.storage))
+
+    def with_numpy(self, storage: str) -> Array:
+        return self._with_addends(self._sum_over_k(storage, self.alpha), storage)[0]
+
+    def miniature(self) -> Self:
+        return self._miniature
+
+    @cached_property
+    def _miniature(self) -> Self:
+        # Odd sizes past one large tile each way, so that whole and ragged tiles both run.
+        m, n, k = min(self.m, 261), min(self.n, 267), min(self.k, 71)
+        batch = (min(self.batch, 2),)
+        return type(self)(
+            np.zeros((*batch, m, k), np.float32),
+            np.zeros((*batch, k, n), np.float32),
+            alpha=self.alpha,
+            beta=self.beta,
+            c=np.zeros((m, n), np.float32) if self.beta else None,
+            bias=None if self.bias is None else np.zeros(n, np.float32),
+        )
+
+    def _scatter(self, products: Array, background: Callable[[], Array | float]) -> Array:
+        out_index = self.batching.out_index
+        if out_index is None:
+            return products.reshape(self.shape)
+        slots = np.empty((self.batching.slots, self.m, self.n), products.dtype)
+        if self.keeps_slots:
+            slots[...] = background()
+        slots[out_index] = products
+        return slots.reshape(self.shape)
+
+    def _flat(self, products: Array) -> Array:
+        return self._scatter(products, lambda: 0.0).reshape(-1)
+
+    def _sum_over_k(self, storage: str, scale: float, each: np.ufunc | None = None) -> Array:
+        left, right = stored_float64(self.left(), storage), stored_float64(self.right(), storage)
+        if each:
+            each(left, out=left), each(right, out=right)
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums: Array = left @ right
+            if scale != 1:
+                sums *= scale
+        # Index lists can repeat the only matrix of both operands.
+        return sums if len(sums) == self.batch else np.repeat(sums, self.batch, axis=0)
+
+    def _with_addends(self, product: Array, storage: str) -> tuple[Array, Array | None]:
+        addends = [self.beta * stored_float64(self.addend(), storage)] if self.beta else []
+        if self.bias is not None:
+            addends.append(stored_float64(self.bias, storage))
+        value = sum(addends, product)
+        size = sum(map(np.abs, addends), np.zeros_like(product)) if addends else None
+        return self._scatter(value, lambda: rounded(self.c_slots(), storage)), size
+
+    def _compute_reference(self, storage: str) -> Reference:
+        product = self._sum_over_k(storage, self.alpha)
+        value, addends = self._with_addends(product, storage)
+        squares = self._sum_over_k(storage, self.alpha**2, np.square)
+        owner = weakref.proxy(self)  # a cycle would keep these big arrays until a collection
+        return Reference(
+            value=value.reshape(-1),
+            product=self._flat(product),
+            quadrature=self._flat(np.sqrt(squares, out=squares)),
+            compute_magnitude=lambda: owner._magnitude(storage),
+            terms=self.k,
+            scale=abs(self.alpha),
+            addends=None if addends is None else self._flat(addends),
+            input_overflow=overflow_on_storing(self.operands, storage),
+        )
+
+    def _magnitude(self, storage: str) -> Array:
+        return self._flat(self._sum_over_k(storage, abs(self.alpha), np.abs))
+
+    def _make_probes(self, precision: Precision) -> Iterator[Probe]:
+        rng = np.random.default_rng(1)
+        b_transposed = self.b_matrices.swapaxes(-1, -2)
+        for probe in probe_operands(
+            self.a_matrices.shape, b_transposed.shape, precision, precision.half_storage
+        ):
+            twin = Gemm(
+                _ordered_like(self.a, probe.left),
+                _ordered_like(self.b, probe.right.swapaxes(-1, -2)),
+                alpha=1 if self.alpha == 1 else 2,
+                beta=-3 if self.beta else 0,
+                c=None if self.c is None else rng.integers(-4, 5, self.c.shape, np.int8),
+                bias=None if self.bias is None else rng.integers(-4, 5, self.n, np.int8),
+                **self.batching.index_lists,
+            )
+            yield Probe(twin, probe.name, probe.suspect)
+
+
+def _matrix_sizes(a: Array, b: Array) -> tuple[int, int, int]:
+    if not a.ndim or not b.ndim:
+        raise ConfigError(
+            f"a has shape {a.shape} and b {b.shape}, but both need an axis; scale with alpha"
+        )
+    columns, rows = a.shape[-1], b.shape[-2 if b.ndim > 1 else 0]
+    if columns != rows:
+        hint = "; did you mean b transposed?" if b.ndim > 1 and b.shape[-1] == columns else ""
+        raise ConfigError(
+            f"a has shape {a.shape} and b {b.shape}: a's {columns} columns must match "
+            f"b's {rows} rows{hint}"
+        )
+    return a.shape[-2] if a.ndim > 1 else 1, b.shape[-1] if b.ndim > 1 else 1, columns
+
+
+def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
+
+
+def _column_bias(bias: Array, columns: int) -> Array:
+    if not _broadcasts_to(bias.shape, (1,) * bias.ndim + (columns,)):
+        raise ConfigError(
+            f"bias has shape {bias.shape}, but must hold one value for each of the {columns} "
+            "columns; pass anything else as c, with beta=1"
+        )
+    return np.broadcast_to(bias.reshape(-1), columns)
+
+
+def _require_room(what: str, input_cells: int, output_cells: int) -> None:
+    # Inputs: the snapshot, a packed copy and a float64 one. Output: R, Q, the result, its errors.
+    require_host_memory(what, 16 * input_cells + 28 * output_cells)
+
+
+def _gather(matrices: Array, slots: Array) -> Array:
+    stack = matrices.reshape(batch_count(matrices), *matrices.shape[-2:])
+    in_order = len(stack) == 1 or np.array_equal(slots, np.arange(len(stack)))
+    return stack if in_order else stack[slots]
+
+
+def _ordered_like(model: Array, values: Array) -> Array:
+    twin = np.empty_like(model, dtype=np.float32)
+    twin[...] = values.reshape(model.shape)
+    return twin

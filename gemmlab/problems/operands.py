@@ -1,0 +1,112 @@
+"""Taking users' arrays in: validation, the host's size limit, and read-only snapshots."""
+
+import math
+from numbers import Real
+
+import numpy as np
+import psutil
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import ArrayLike
+
+from gemmlab.arrays import Array, rounded
+from gemmlab.errors import ConfigError
+from gemmlab.sizes import format_bytes
+
+# A thin slice of a huge array is compacted: copying all that it spans would dwarf the problem.
+_WIDEST_SPARSE_SPAN = 1 << 22
+
+
+def real_array(name: str, value: ArrayLike) -> Array:
+    """View `value` as an array of real numbers, without copying it."""
+    if np.ma.is_masked(value):
+        raise ConfigError(f"{name} has masked cells; say what they hold, as in {name}.filled(0)")
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind == "c":
+        raise ConfigError(
+            f"{name} is complex ({array.dtype}); kernels are real, so pass {name}.real or .imag"
+        )
+    if array.dtype.kind not in "biuf":
+        raise ConfigError(
+            f"{name} holds {array.dtype} data, not real numbers; convert it with .astype(float)"
+        )
+    return array
+
+
+def real_scalar(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not abs(float(value)) <= float(np.finfo("float32").max):
+        raise ConfigError(f"{name} must be a real number that float32 can hold, not {value!r}")
+    return float(value)
+
+
+def index_list(name: str, value: ArrayLike, slots: int) -> Array:
+    index = real_array(name, value)
+    if index.ndim != 1 or (index.size and index.dtype.kind not in "iu"):
+        raise ConfigError(
+            f"{name} must be a flat list of whole numbers, not {index.dtype} of shape {index.shape}"
+        )
+    outside = np.flatnonzero((index < 0) | (index >= slots))
+    if outside.size:
+        raise ConfigError(
+            f"{name}[{outside[0]}] is {index[outside[0]]}, out of range: the flattened batch has "
+            f"{slots} matrices, numbered from 0"
+        )
+    return snapshot(index.astype(np.int64))
+
+
+def require_host_memory(what: str, needed: int) -> None:
+    available = psutil.virtual_memory().available
+    if needed > available:
+        raise ConfigError(
+            f"{what} needs about {format_bytes(needed)} of host memory with its float64 reference, "
+            f"and {format_bytes(available)} is free; use a smaller problem"
+        )
+
+
+def memory_span(view: Array) -> tuple[Array, int, tuple[int, ...]]:
+    """The flat memory that a non-empty view covers, and its offset and strides in elements."""
+    strides = tuple(
+        stride // view.itemsize if size > 1 else 0
+        for size, stride in zip(view.shape, view.strides, strict=True)
+    )
+    reaches = [(size - 1) * stride for size, stride in zip(view.shape, strides, strict=True)]
+    lowest = view[(*(slice(-1, None) if reach < 0 else slice(1) for reach in reaches), ...)]
+    length = 1 + sum(abs(reach) for reach in reaches)
+    flat = as_strided(lowest, (length,), (view.itemsize,), writeable=False)
+    return flat, -sum(reach for reach in reaches if reach < 0), strides
+
+
+def snapshot(view: Array) -> Array:
+    """A read-only copy with the same strides, so that `strided` runs the user's own view."""
+    if view.size and not any(stride % view.itemsize for stride in view.strides):
+        flat, offset, _ = memory_span(view)
+        if flat.size <= max(4 * view.size, _WIDEST_SPARSE_SPAN):
+            memory = flat.copy()
+            memory.flags.writeable = False
+            return np.ndarray(view.shape, view.dtype, memory, offset * view.itemsize, view.strides)
+    compact = view.copy(order="K")
+    compact.flags.writeable = False
+    return compact
+
+
+def stored_float64(values: Array, storage: str) -> Array:
+    """A fresh float64 copy of what the device holds once `values` are stored as `storage`."""
+    return rounded(values, storage).astype(np.float64, order="C")
+
+
+def overflow_on_storing(operands: dict[str, Array], storage: str) -> str | None:
+    """Name the first operand with a finite value that `storage` turns into infinity."""
+    limit = float(np.finfo(storage).max)
+    for name, values in operands.items():
+        if not values.size or (-limit <= float(values.min()) and float(values.max()) <= limit):
+            continue
+        lost = values[np.isinf(rounded(values, storage)) & np.isfinite(values)]
+        if lost.size:
+            return f"{name} holds {lost[0]:.6g}"
+    return None
+
+
+def batch_count(stack: Array) -> int:
+    return math.prod(stack.shape[:-2])

@@ -1,0 +1,60 @@
+"""What is known of a device, as plain data."""
+
+from dataclasses import dataclass, field
+
+BACKENDS = ("opencl", "opengl")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a device accepts. Sizes with several axes are in x, y, z order."""
+
+    max_local_items: int
+    max_local_size: tuple[int, ...]
+    max_groups: tuple[int, ...]
+    local_memory_bytes: int
+    max_buffer_bytes: int
+    memory_bytes: int
+    max_image_2d: tuple[int, ...]  # zeros where the device has no images
+    max_image_3d: tuple[int, ...]
+    compute_units: int
+    vector_width: int = 1  # floats in one of a CPU's vector registers
+    #: Mesa 22 silently ends an invocation's loops after this many turns in all.
+    loop_cap: int | None = None
+
+
+@dataclass(frozen=True)
+class Device:
+    """One device, reached through one API."""
+
+    id: str
+    backend: str
+    name: str
+    kind: str  # "gpu" or "cpu"
+    vendor: str
+    driver: str
+    limits: Limits = field(repr=False)
+    #: What probe kernels were seen to do; the names are those of the files in `features/`.
+    features: frozenset[str] = field(default=frozenset(), repr=False)
+    #: How the backend finds the device again.
+    locator: tuple[int, ...] = field(default=(), repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.id})"
+
+
+def imaginary_gpu(backend: str = "opencl") -> Device:
+    """A typical GPU, for drawing layouts and tilings where no device is wanted."""
+    limits = Limits(
+        max_local_items=1024,
+        max_local_size=(1024, 1024, 64),
+        max_groups=(2**31 - 1,) * 3,
+        local_memory_bytes=48 << 10,
+        max_buffer_bytes=8 << 30,
+        memory_bytes=32 << 30,
+        max_image_2d=(16384, 16384),
+        max_image_3d=(2048, 2048, 2048),
+        compute_units=16,
+        vector_width=8,
+    )
+    return Device("none", backend, "a typical GPU", "gpu", vendor="", driver="", limits=limits)

@@ -1,0 +1,78 @@
+"""Which devices there are. Drivers are asked in other processes, once."""
+
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache
+
+from gemmlab.errors import ConfigError, DeviceError
+from gemmlab.runtime.device import BACKENDS, Device
+from gemmlab.runtime.messages import ListDevices, ProbeDevice
+from gemmlab.runtime.worker import Worker
+
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One API's devices, or why it has none."""
+
+    devices: tuple[Device, ...]
+    trouble: str | None = None
+
+
+def survey() -> dict[str, Survey]:
+    with _lock:
+        return _survey_all()
+
+
+def devices() -> list[Device]:
+    """Every device that a driver offers, the best first: GPUs before CPUs, OpenCL before OpenGL."""
+    found = [device for each in survey().values() for device in each.devices]
+    return sorted(found, key=lambda device: device.kind != "gpu")
+
+
+def matching_devices(wanted: Device | str | None) -> list[Device]:
+    """The devices that a `Device`, an id, a backend's name or None stands for, the best first."""
+    if isinstance(wanted, Device):
+        return [wanted]
+    name = wanted.strip().lower() if isinstance(wanted, str) else wanted
+    present = devices()
+    if found := [device for device in present if name in (None, device.id, device.backend)]:
+        return found
+    backends = BACKENDS if name is None else [str(name).partition(":")[0]]
+    others = f"present: {', '.join(map(str, present)) or 'none'}"
+    if backends[0] not in BACKENDS:
+        raise ConfigError(
+            f"there is no device {wanted!r}; give 'opencl', 'opengl' or an id ({others})"
+        )
+    causes = "".join(f"{survey()[each].trouble}; " for each in backends if survey()[each].trouble)
+    raise DeviceError(
+        f"there is no {f'device {name}' if name else 'device'} ({causes}{others}); "
+        "`gemmlab doctor` says what to install"
+    )
+
+
+@cache
+def _survey_all() -> dict[str, Survey]:
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(BACKENDS, pool.map(_survey_one, BACKENDS), strict=True))
+
+
+def _survey_one(backend: str) -> Survey:
+    worker = Worker(backend)
+    try:
+        listed: list[Device] = worker.ask(ListDevices())
+        listed.sort(key=lambda device: (device.kind != "gpu", -device.limits.compute_units))
+        found = []
+        for number, device in enumerate(listed):
+            found.append(replace(device, id=f"{backend}:{number}"))
+            # One that crashes here stays listed, so that `doctor` can say what it lacks.
+            with contextlib.suppress(DeviceError):
+                found[-1] = worker.ask(ProbeDevice(found[-1]))
+        return Survey(tuple(found))
+    except DeviceError as error:
+        return Survey((), str(error))
+    finally:
+        worker.stop()

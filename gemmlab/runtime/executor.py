@@ -1,0 +1,163 @@
+"""Carrying out plans inside a worker, with bounded caches of programs and memory."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Hashable
+
+import numpy as np
+
+from gemmlab.runtime.backend import POISON, Memory, Program, Step, load_backend
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.messages import Execute, Missing, Outcome, Sampling
+from gemmlab.runtime.plan import Launch, Plan, Resource
+
+_MOST_PROGRAMS = 96
+_MOST_RESOURCES = 64
+
+
+class Executor:
+    def __init__(self, device: Device) -> None:
+        self._backend = load_backend(device.backend)(device)
+        self._programs: OrderedDict[tuple[str, str], Program] = OrderedDict()
+        self._memory: OrderedDict[Hashable, Memory] = OrderedDict()
+        self._upload_seconds: dict[Hashable, float] = {}
+        # A CPU device's memory is the host's, which the user needs for other things.
+        spare = 256 << 20 if device.kind == "cpu" else 4 << 30
+        self._most_bytes = min(spare, device.limits.memory_bytes // 4)
+
+    def execute(self, request: Execute) -> Outcome | Missing:
+        plan = request.plan
+        launches = [launch for launch in plan.launches if not launch.is_empty]
+        keys = _cache_keys(plan)
+        missing = tuple(
+            resource.name
+            for resource in plan.resources
+            if resource.content_key
+            and resource.name not in request.uploads
+            and keys[resource.name] not in self._upload_seconds
+        )
+        if missing:
+            return Missing(missing)
+
+        start = time.perf_counter()
+        is_new = any(_program_key(launch) not in self._programs for launch in launches)
+        programs = self._compile(launches)
+        compile_seconds = time.perf_counter() - start if is_new else 0.0
+        memory, transfer_seconds = self._provide(request, keys)
+        steps = [(one, program, memory) for one, program in zip(launches, programs, strict=True)]
+
+        start = time.perf_counter()
+        first = self._backend.run(steps, 1)[0]
+        if is_new:  # some drivers finish compiling at the first launch
+            compile_seconds += max(time.perf_counter() - start - sum(first), 0.0)
+        start = time.perf_counter()
+        arrays = {name: memory[name].read() for name in request.read}
+        transfer_seconds += time.perf_counter() - start
+        faults = self._backend.take_faults() + _overruns(plan, memory)
+
+        passes = [first] if faults else self._sample(steps, first, request.sampling)
+        stages = [_by_stage(launches, seconds) for seconds in passes]
+        method = self._backend.timing_method
+        return Outcome(arrays, stages, method, compile_seconds, transfer_seconds, tuple(faults))
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def _compile(self, launches: list[Launch]) -> list[Program]:
+        for launch in launches:
+            if (key := _program_key(launch)) not in self._programs:
+                self._programs[key] = self._backend.compile(launch)
+            self._programs.move_to_end(key)
+        while len(self._programs) > max(_MOST_PROGRAMS, len(launches)):
+            self._programs.popitem(last=False)[1].release()
+        return [self._programs[_program_key(launch)] for launch in launches]
+
+    def _provide(
+        self, request: Execute, keys: dict[str, Hashable]
+    ) -> tuple[dict[str, Memory], float]:
+        """The plan's memory, filled, and the time that its uploads took when they were made."""
+        self._make_room(request.plan, keys)
+        memory, seconds = {}, 0.0
+        for resource in request.plan.resources:
+            key = keys[resource.name]
+            if key not in self._memory:
+                self._memory[key] = self._backend.allocate(resource)
+            self._memory.move_to_end(key)
+            memory[resource.name] = self._memory[key]
+            if resource.content_key is None:
+                self._memory[key].poison()
+            elif key in self._upload_seconds:
+                seconds += self._upload_seconds[key]
+            else:
+                start = time.perf_counter()
+                self._memory[key].write(request.uploads[resource.name])
+                seconds += (took := time.perf_counter() - start)
+                if isinstance(key, str):
+                    self._upload_seconds[key] = took
+        return memory, seconds
+
+    def _make_room(self, plan: Plan, keys: dict[str, Hashable]) -> None:
+        wanted = set(keys.values())
+        idle = [key for key in self._memory if key not in wanted]
+        held = sum(resource.nbytes for resource in plan.resources)
+        held += sum(self._memory[key].resource.nbytes for key in idle)
+        while idle and (held > self._most_bytes or len(idle) > _MOST_RESOURCES):
+            held -= self._forget(idle.pop(0))
+
+    def _forget(self, key: Hashable) -> int:
+        memory = self._memory.pop(key)
+        self._upload_seconds.pop(key, None)
+        memory.release()
+        return memory.resource.nbytes
+
+    def _sample(
+        self, steps: list[Step], first: list[float], sampling: Sampling
+    ) -> list[list[float]]:
+        if not steps or sum(first) >= sampling.cutoff:
+            return [first]
+        start = time.perf_counter()
+        passes = self._backend.run(steps, sampling.least)
+        affordable = int(sampling.seconds * sampling.least / (time.perf_counter() - start))
+        more = min(affordable, sampling.most) - sampling.least
+        return passes + self._backend.run(steps, more) if more > 0 else passes
+
+
+def _program_key(launch: Launch) -> tuple[str, str]:
+    return launch.source.text, launch.entry
+
+
+def _exposed(plan: Plan) -> list[Resource]:
+    """The resources that a kernel may write to."""
+    written = {use.resource for launch in plan.launches for use in launch.uses if use.writes}
+    return [each for each in plan.resources if each.name in written or not plan.trusted]
+
+
+def _cache_keys(plan: Plan) -> dict[str, Hashable]:
+    """Read-only contents are kept by their key; other memory is kept only to be filled anew."""
+    exposed = _exposed(plan)
+    return {
+        each.name: each.content_key
+        if each.content_key and each not in exposed
+        else (each.name, each.dtype, each.shape, each.is_image)
+        for each in plan.resources
+    }
+
+
+def _by_stage(launches: list[Launch], seconds: list[float]) -> dict[str, float]:
+    stages: dict[str, float] = {}
+    for launch, took in zip(launches, seconds, strict=True):
+        stages[launch.stage] = stages.get(launch.stage, 0.0) + took
+    return stages
+
+
+def _overruns(plan: Plan, memory: dict[str, Memory]) -> list[str]:
+    faults = []
+    for resource in _exposed(plan):
+        size, bands = np.dtype(resource.dtype).itemsize, memory[resource.name].guards()
+        for side, band in zip(("before the start", "past the end"), bands, strict=False):
+            if touched := np.unique(np.flatnonzero(band != POISON) // size).size:
+                faults.append(
+                    f"overrun: the kernel wrote {touched} values {side} of {resource.name}; "
+                    "check its indices, and that surplus work-items write nothing"
+                )
+    return faults

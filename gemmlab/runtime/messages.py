@@ -1,0 +1,62 @@
+"""What travels between a worker and its parent."""
+
+from dataclasses import dataclass, field
+
+from gemmlab.arrays import Array
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.plan import Plan
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How many timed passes follow the first, which warms up and gives the checked output."""
+
+    least: int = 3
+    most: int = 25
+    #: Passes are added beyond `least` until they fill this time.
+    seconds: float = 0.015
+    #: A first pass slower than this is the only sample.
+    cutoff: float = 3.0
+
+
+ONE_PASS = Sampling(cutoff=0.0)
+
+
+@dataclass(frozen=True)
+class ListDevices:
+    pass
+
+
+@dataclass(frozen=True)
+class ProbeDevice:
+    """Answered with the same device, its features and quirks filled in."""
+
+    device: Device
+
+
+@dataclass(frozen=True)
+class Execute:
+    device: Device
+    plan: Plan
+    read: tuple[str, ...]
+    sampling: Sampling
+    uploads: dict[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Missing:
+    """The answer to an `Execute` that lacks the contents of these resources."""
+
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    arrays: dict[str, Array]
+    #: For each timed pass, the seconds of each stage.
+    passes: list[dict[str, float]]
+    method: str
+    compile_seconds: float
+    transfer_seconds: float
+    #: Misbehaviour that makes the output untrustworthy whatever it holds.
+    faults: tuple[str, ...]

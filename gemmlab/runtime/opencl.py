@@ -1,0 +1,239 @@
+"""OpenCL, through pyopencl."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from gemmlab.arrays import Array
+from gemmlab.errors import CompileError, ConfigError, DeviceError
+from gemmlab.runtime.backend import POISON, Backend, Memory, Program, Step
+from gemmlab.runtime.device import Device, Limits
+from gemmlab.runtime.limits import GUARD_BYTES, check_local_memory
+from gemmlab.runtime.plan import Launch, Resource, Use
+from gemmlab.sizes import format_shape
+
+
+class Buffer(Memory):
+    def __init__(self, queue: Any, resource: Resource) -> None:
+        super().__init__(resource)
+        self._queue = queue
+        self._whole_bytes = self.padded_bytes + 2 * GUARD_BYTES
+        self._whole = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, self._whole_bytes)
+        self.handle = self._whole.get_sub_region(GUARD_BYTES, self.padded_bytes)
+
+    def write(self, data: Array) -> None:
+        self._fill(0, GUARD_BYTES)
+        self._fill(GUARD_BYTES + self.padded_bytes - 4, GUARD_BYTES + 4)
+        if data.size:
+            cl.enqueue_copy(self._queue, self.handle, data)
+
+    def poison(self) -> None:
+        self._fill(0, self._whole_bytes)
+
+    def read(self) -> Array:
+        data = np.empty(self.resource.shape, self.resource.dtype)
+        if data.size:
+            cl.enqueue_copy(self._queue, data, self.handle)
+        return data
+
+    def guards(self) -> Sequence[Array]:
+        bands = np.empty((2, GUARD_BYTES), np.uint8)
+        for band, start in zip(bands, (0, GUARD_BYTES + self.padded_bytes), strict=True):
+            cl.enqueue_copy(self._queue, band, self._whole, src_offset=start)
+        return list(bands)
+
+    def release(self) -> None:
+        self.handle.release()
+        self._whole.release()
+
+    def _fill(self, start: int, size: int) -> None:
+        pattern = np.full(4, POISON, np.uint8)
+        cl.enqueue_fill_buffer(self._queue, self._whole, pattern, start, size).wait()
+
+
+class Image(Memory):
+    def __init__(self, queue: Any, resource: Resource) -> None:
+        super().__init__(resource)
+        self._queue = queue
+        order = cl.channel_order.RGBA if resource.shape[-1] == 4 else cl.channel_order.R
+        kind = cl.channel_type.HALF_FLOAT if resource.dtype == "float16" else cl.channel_type.FLOAT
+        self.handle = cl.create_image(
+            queue.context, cl.mem_flags.READ_WRITE, cl.ImageFormat(order, kind), resource.extent
+        )
+        self._all: dict[str, Any] = {"origin": (0, 0, 0), "region": (*resource.extent, 1)[:3]}
+
+    def write(self, data: Array) -> None:
+        cl.enqueue_copy(self._queue, self.handle, data, **self._all)
+
+    def poison(self) -> None:
+        self.write(np.full(self.resource.nbytes, POISON, np.uint8))
+
+    def read(self) -> Array:
+        data = np.empty(self.resource.shape, self.resource.dtype)
+        cl.enqueue_copy(self._queue, data, self.handle, **self._all)
+        return data
+
+    def release(self) -> None:
+        self.handle.release()
+
+
+class Kernel(Program):
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+
+    def release(self) -> None:
+        self.handle = None  # pyopencl frees kernels and programs with their last reference
+
+
+class OpenCL(Backend):
+    source_suffix = ".cl"
+    timing_method = "OpenCL events"
+
+    @staticmethod
+    def list_devices() -> list[Device]:
+        try:
+            platforms = cl.get_platforms()
+        except cl.Error:
+            platforms = []
+        found: dict[tuple[str, int], Device] = {}
+        # PoCL is often there twice, from the system and from the wheel: keep the newer.
+        for p in sorted(range(len(platforms)), key=lambda p: _version(platforms[p].version)):
+            if "oclgrind" in platforms[p].name.lower() and len(platforms) > 1:
+                continue  # a simulator, far too slow for anything but `sanitize`
+            for d, handle in enumerate(_devices_of(platforms[p])):
+                if handle.available and handle.compiler_available:
+                    found[platforms[p].name, d] = _describe(handle, (p, d))
+        if not found:
+            raise DeviceError("no OpenCL driver offers a device")
+        return list(found.values())
+
+    def __init__(self, device: Device) -> None:
+        platform, index = device.locator
+        self._device = device
+        self._handle = cl.get_platforms()[platform].get_devices()[index]
+        with _reporting("opening the device"):
+            self._context = cl.Context([self._handle])
+            profiling = cl.command_queue_properties.PROFILING_ENABLE
+            self._queue = cl.CommandQueue(self._context, properties=profiling)
+
+    def compile(self, launch: Launch) -> Kernel:
+        try:
+            program = cl.Program(self._context, launch.source.text).build()
+        except cl.Error as error:
+            log = _build_log(str(error), launch.source.filename)
+            raise CompileError(f"{launch.source.filename} does not compile:\n{log}") from None
+        names = program.get_info(cl.program_info.KERNEL_NAMES).split(";")
+        if launch.entry not in names:
+            raise CompileError(
+                f"{launch.source.filename} has no __kernel named {launch.entry}; "
+                f"it has: {', '.join(names) or 'none'}"
+            )
+        kernel = cl.Kernel(program, launch.entry)
+        used = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._handle)
+        check_local_memory(used, self._device)
+        return Kernel(kernel)
+
+    def allocate(self, resource: Resource) -> Memory:
+        with _reporting(f"allocating {resource.name}"):
+            return (Image if resource.is_image else Buffer)(self._queue, resource)
+
+    def run(self, steps: Sequence[Step], passes: int) -> list[list[float]]:
+        calls = [self._prepare(*step) for step in steps]
+        with _reporting("running the kernel"):
+            # Queued without a pause, so that the device does not wait for Python.
+            events = [[self._enqueue(*call) for call in calls] for _ in range(passes)]
+            self._queue.finish()
+            return [[(e.profile.end - e.profile.start) * 1e-9 for e in one] for one in events]
+
+    def close(self) -> None:
+        self._queue.finish()
+
+    def _prepare(
+        self, launch: Launch, program: Kernel, memory: dict[str, Any]
+    ) -> tuple[Any, list[Any], tuple[int, ...], tuple[int, ...]]:
+        kernel, local = program.handle, launch.local_size
+        most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._handle)
+        # NVIDIA answers 256 for any kernel, yet runs larger groups and refuses what it cannot.
+        if np.prod(local) > most and "NVIDIA" not in self._device.vendor:
+            raise ConfigError(
+                f"local size {format_shape(local)} is {np.prod(local)} work-items; for this kernel "
+                f"{self._device.name} allows {most}; use a smaller local size or block"
+            )
+        arguments = [
+            memory[value.resource].handle
+            if isinstance(value, Use)
+            else (np.float32 if isinstance(value, float) else np.int32)(value)
+            for value in launch.arguments.values()
+        ]
+        grid = tuple(groups * size for groups, size in zip(launch.groups, local, strict=True))
+        return kernel, arguments, grid, local
+
+    def _enqueue(
+        self, kernel: Any, arguments: list[Any], grid: tuple[int, ...], local: tuple[int, ...]
+    ) -> Any:
+        for position, argument in enumerate(arguments):
+            kernel.set_arg(position, argument)
+        try:
+            return cl.enqueue_nd_range_kernel(self._queue, kernel, grid, local)
+        except cl.Error as error:
+            too_big = (cl.status_code.OUT_OF_RESOURCES, cl.status_code.INVALID_WORK_GROUP_SIZE)
+            if error.code not in too_big:
+                raise
+            raise ConfigError(
+                f"{self._device.name} lacks the registers to run this kernel with local size "
+                f"{format_shape(local)} ({error}); use a smaller local size or block"
+            ) from None
+
+
+@contextmanager
+def _reporting(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as error:
+        raise DeviceError(f"OpenCL failed while {doing}: {error}") from None
+
+
+def _devices_of(platform: Any) -> list[Any]:
+    try:
+        return list(platform.get_devices())
+    except cl.Error:  # a driver whose hardware is absent must not hide the others
+        return []
+
+
+def _version(text: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", text)]
+
+
+def _describe(handle: Any, locator: tuple[int, int]) -> Device:
+    images = handle.image_support
+    limits = Limits(
+        max_local_items=handle.max_work_group_size,
+        max_local_size=tuple(handle.max_work_item_sizes[:3]),
+        max_groups=(2**31 - 1,) * 3,
+        local_memory_bytes=handle.local_mem_size,
+        max_buffer_bytes=handle.max_mem_alloc_size - 2 * GUARD_BYTES,
+        memory_bytes=handle.global_mem_size,
+        max_image_2d=(handle.image2d_max_width, handle.image2d_max_height) if images else (0, 0),
+        max_image_3d=(handle.image3d_max_width, handle.image3d_max_height, handle.image3d_max_depth)
+        if images
+        else (0, 0, 0),
+        compute_units=handle.max_compute_units,
+        vector_width=max(handle.native_vector_width_float, 1),
+    )
+    kind = "cpu" if handle.type & cl.device_type.CPU else "gpu"
+    driver = f"{handle.platform.name.strip()} {handle.driver_version.strip()}"
+    name, vendor = handle.name.strip(), handle.vendor.strip()
+    return Device("", "opencl", name, kind, vendor, driver, limits, locator=locator)
+
+
+def _build_log(message: str, filename: str) -> str:
+    """The compiler's own words, without pyopencl's frame or the driver's temporary file."""
+    log = re.sub(r"(?s)^.*?Build on <pyopencl.*?>:\n|\n\(options: .*", "", message)
+    return re.sub(r"(?:\S*[/\\]\S*\.cl|<kernel>|<source>|input\.cl)(?=:\d)", filename, log).strip()
+
+
+BACKEND = OpenCL

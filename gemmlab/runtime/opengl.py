@@ -1,0 +1,266 @@
+"""OpenGL 4.3 compute shaders, through moderngl."""
+
+import contextlib
+import itertools
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from gemmlab.arrays import Array
+from gemmlab.errors import CompileError, ConfigError
+from gemmlab.runtime import opengl_context
+from gemmlab.runtime.backend import POISON, Backend, Memory, Program, Step
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.limits import GUARD_BYTES
+from gemmlab.runtime.opengl_context import Context
+from gemmlab.runtime.plan import Launch, Resource, Use
+from gemmlab.sizes import format_shape
+
+_WALL_CLOCK, _QUERIES = "wall clock around glFinish", "OpenGL timer queries"
+_LONGEST_QUERY = 4.0  # moderngl reads 32 bits of nanoseconds
+_SENTINEL_BINDING = 15
+
+# Runs after the kernel: a loop of two turns takes only one if the driver has cut loops short.
+_SENTINEL = f"""
+layout(std430, binding = {_SENTINEL_BINDING}) buffer Sentinel {{ int gemmlab_two, gemmlab_cut; }};
+void main() {{
+    gemmlab_kernel();
+    int turns = 0, two = gemmlab_two;
+    for (int turn = 0; turn < two; turn++) turns += turn + 1;
+    if (turns != 3) gemmlab_cut = 1;
+}}
+"""
+
+_SPIN = """#version 430
+layout(local_size_x = 64) in;
+layout(std430, binding = 0) buffer Result { float result; };
+uniform int turns = 4000;
+void main() {
+    float x = float(gl_GlobalInvocationID.x);
+    for (int turn = 0; turn < turns; turn++) x = sin(x) + 1.0;
+    if (x < -1.0) result = x;
+}
+"""
+
+
+class Buffer(Memory):
+    def __init__(self, context: Context, resource: Resource) -> None:
+        super().__init__(resource)
+        self._context = context
+        self._handle = context.gl.buffer(reserve=self.padded_bytes + 2 * GUARD_BYTES)
+
+    def write(self, data: Array) -> None:
+        self._fill(0, GUARD_BYTES)
+        self._fill(GUARD_BYTES + self.padded_bytes - 4, GUARD_BYTES + 4)
+        if data.size:
+            self._handle.write(data, offset=GUARD_BYTES)
+        self._context.check(f"uploading {self.resource.name}")
+
+    def poison(self) -> None:
+        self._fill(0, self._handle.size)
+        self._context.check(f"clearing {self.resource.name}")
+
+    def read(self) -> Array:
+        data = self._download(GUARD_BYTES, self.padded_bytes)[: self.resource.nbytes]
+        return data.view(self.resource.dtype).reshape(self.resource.shape)
+
+    def guards(self) -> Sequence[Array]:
+        starts = (0, GUARD_BYTES + self.padded_bytes)
+        return [self._download(start, GUARD_BYTES) for start in starts]
+
+    def bind(self, binding: int, writes: bool) -> None:
+        # The range takes in the far guard: drivers drop writes beyond it, which hides overruns.
+        most = self._context.gl.info["GL_MAX_SHADER_STORAGE_BLOCK_SIZE"]
+        size = min(self.padded_bytes + GUARD_BYTES, most)
+        self._handle.bind_to_storage_buffer(binding, offset=GUARD_BYTES, size=size)
+
+    def release(self) -> None:
+        self._handle.release()
+
+    def _fill(self, start: int, size: int) -> None:
+        self._handle.write(np.full(size, POISON, np.uint8), offset=start)
+
+    def _download(self, start: int, size: int) -> Array:
+        # Through a copy: a driver may move a buffer that is read back into slow host memory.
+        staging = self._context.gl.buffer(reserve=size, dynamic=True)
+        self._context.gl.copy_buffer(staging, self._handle, size, read_offset=start)
+        data = np.empty(size, np.uint8)
+        staging.read_into(data)
+        staging.release()
+        self._context.check(f"reading {self.resource.name}")
+        return data
+
+
+class Image(Memory):
+    def __init__(self, context: Context, resource: Resource) -> None:
+        super().__init__(resource)
+        self._context = context
+        create = context.gl.texture if len(resource.extent) == 2 else context.gl.texture3d
+        dtype = "f2" if resource.dtype == "float16" else "f4"
+        self._handle = create(resource.extent, resource.shape[-1], dtype=dtype)
+        self._handle.filter = (moderngl.NEAREST, moderngl.NEAREST)
+
+    def write(self, data: Array) -> None:
+        self._handle.write(data)
+        self._context.check(f"uploading {self.resource.name}")
+
+    def poison(self) -> None:
+        self.write(np.full(self.resource.nbytes, POISON, np.uint8))
+
+    def read(self) -> Array:
+        data = np.empty(self.resource.shape, self.resource.dtype)
+        self._handle.read_into(data)
+        self._context.check(f"reading {self.resource.name}")
+        return data
+
+    def bind(self, binding: int, writes: bool) -> None:
+        """As an image, and as a sampler of the same number: a shader may declare either."""
+        self._handle.bind_to_image(binding, read=True, write=writes)
+        self._handle.use(binding)
+
+    def release(self) -> None:
+        self._handle.release()
+
+
+class Shader(Program):
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+
+    def release(self) -> None:
+        self.handle.release()
+
+
+class OpenGL(Backend):
+    source_suffix = ".comp"
+    list_devices = staticmethod(opengl_context.list_devices)
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._context = Context(*device.locator)
+        self._gl = self._context.gl
+        self._queries: list[Any] = []  # reused, since moderngl cannot release them
+        self._sentinel = self._gl.buffer(np.array([2, 0], np.int32))
+        self._queries_are_true = self._calibrate()
+        self.timing_method = _QUERIES if self._queries_are_true else _WALL_CLOCK
+
+    def compile(self, launch: Launch) -> Shader:
+        text, filename = launch.source.text, launch.source.filename
+        if self._device.limits.loop_cap:
+            text, renamed = re.subn(r"(?m)^(\s*void\s+)main\b", r"\1gemmlab_kernel", text)
+            text += _SENTINEL if renamed else ""
+        try:
+            shader = self._gl.compute_shader(text)
+        except moderngl.Error as error:
+            raise CompileError(f"{filename} does not compile:\n{_log(error, filename)}") from None
+        self._context.check(f"compiling {filename}")
+        return Shader(shader)
+
+    def allocate(self, resource: Resource) -> Memory:
+        memory = (Image if resource.is_image else Buffer)(self._context, resource)
+        self._context.check(f"allocating {resource.name}")
+        return memory
+
+    def run(self, steps: Sequence[Step], passes: int) -> list[list[float]]:
+        self._gl.finish()
+        sequence = list(steps) * passes
+        seconds = self._time_with_queries(sequence) if self._queries_are_true else None
+        self.timing_method = _WALL_CLOCK if seconds is None else _QUERIES
+        if seconds is None:
+            seconds = [self._time_with_clock(step) for step in sequence]
+        return [seconds[one * len(steps) : (one + 1) * len(steps)] for one in range(passes)]
+
+    def take_faults(self) -> list[str]:
+        cap = self._device.limits.loop_cap
+        if not cap or not np.frombuffer(self._sentinel.read(), np.int32)[1]:
+            return []
+        self._sentinel.write(np.array([2, 0], np.int32))
+        return [
+            f"Mesa's loop cap cut the kernel short: this driver ends a work-item's loops after "
+            f"{cap:,} turns in all; give each item less to do (as 'auto' does), or use Mesa 25"
+        ]
+
+    def close(self) -> None:
+        self._context.close()
+
+    def _time_with_clock(self, step: Step) -> float:
+        start = time.perf_counter()
+        self._dispatch(*step)
+        self._gl.finish()
+        return time.perf_counter() - start
+
+    def _time_with_queries(self, steps: Sequence[Step]) -> list[float] | None:
+        self._queries += [self._gl.query(time=True) for _ in steps[len(self._queries) :]]
+        for query, step in zip(self._queries, steps, strict=False):
+            self._dispatch(*step, query)
+        seconds = [query.elapsed * 1e-9 for query in self._queries[: len(steps)]]
+        self._context.check("timing the kernel")
+        return seconds if all(0 <= each < _LONGEST_QUERY for each in seconds) else None
+
+    def _dispatch(
+        self, launch: Launch, shader: Shader, memory: dict[str, Any], query: Any = None
+    ) -> None:
+        program = shader.handle
+        for position, use in enumerate(launch.uses):
+            memory[use.resource].bind(position if use.binding is None else use.binding, use.writes)
+        if self._device.limits.loop_cap:
+            self._sentinel.bind_to_storage_buffer(_SENTINEL_BINDING)
+        for name, value in launch.arguments.items():
+            # The compiler drops uniforms that the shader does not use.
+            if not isinstance(value, Use) and (uniform := program.get(name, None)) is not None:
+                uniform.value = value
+        first_group, pieces = program.get("first_group", None), self._pieces(launch.groups)
+        if first_group is None and len(pieces) > 1:
+            raise ConfigError(
+                f"the launch has {format_shape(launch.groups)} workgroups; {self._device.name} "
+                f"allows {format_shape(self._device.limits.max_groups)}; use a larger local size"
+            )
+        with query or contextlib.nullcontext():
+            for first, groups in pieces:
+                if first_group is not None:
+                    first_group.value = first
+                program.run(*groups)
+            self._gl.memory_barrier()
+        self._context.check(f"running {launch.source.filename}")
+
+    def _pieces(self, groups: Sequence[int]) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
+        """The first group and the group count of each dispatch that a large grid needs."""
+        axes = [
+            [(first, min(most, count - first)) for first in range(0, count, most)]
+            for count, most in zip(groups, self._device.limits.max_groups, strict=True)
+        ]
+        return [((x, y, z), (w, h, d)) for (x, w), (y, h), (z, d) in itertools.product(*axes)]
+
+    def _calibrate(self) -> bool:
+        """Whether timer queries agree with the wall clock. llvmpipe's say 1 ns for anything."""
+        spin, query = self._gl.compute_shader(_SPIN), self._gl.query(time=True)
+        self._queries.append(query)
+        self._sentinel.bind_to_storage_buffer(0)
+        groups, long_runs, agreed = 1, 0, False
+        while long_runs < 3 and not agreed and groups <= 4**9:
+            start = time.perf_counter()
+            with query:
+                spin.run(min(groups, 4**7), max(groups // 4**7, 1))
+            self._gl.finish()
+            wall = time.perf_counter() - start
+            if wall < 0.004:
+                groups *= 4
+            else:  # one disagreement may be compilation, or a busy host
+                long_runs += 1
+                agreed = 0.6 < query.elapsed * 1e-9 / wall < 1.1
+        spin.release()
+        self._context.check("calibrating the timer")
+        return agreed
+
+
+def _log(error: Exception, filename: str) -> str:
+    """The compiler's own words, with Mesa's `0:12(5)` and NVIDIA's `0(12)` as `file:12:5`."""
+    log = re.sub(r"(?s)^.*?\n=+\n", "", str(error))
+    log = re.sub(r"(?m)^0:(\d+)\((\d+)\)", lambda m: f"{filename}:{m[1]}:{m[2]}", log)
+    return re.sub(r"(?m)^0\((\d+)\) ?", lambda m: f"{filename}:{m[1]}", log).strip()
+
+
+BACKEND = OpenGL

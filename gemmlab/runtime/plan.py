@@ -1,0 +1,84 @@
+"""A plan is plain data: the memory that a run needs, and its launches in order."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A buffer, or an image of shape (y, x, lanes) or (z, y, x, lanes) with 1 or 4 lanes."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    is_image: bool = False
+    #: Names the data to upload; equal keys promise equal data. None fills the memory with NaN.
+    content_key: str | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        """An image's width, height and perhaps depth."""
+        return self.shape[-2::-1]
+
+
+@dataclass(frozen=True)
+class Use:
+    """A resource as a kernel's argument."""
+
+    resource: str
+    writes: bool = False
+    #: The GLSL binding. By default, the position among the launch's resources.
+    binding: int | None = None
+
+
+Argument = int | float | Use
+
+
+@dataclass(frozen=True)
+class Source:
+    """A kernel file, and the generated definitions and preludes that go before it."""
+
+    filename: str
+    preamble: str
+    body: str
+
+    @property
+    def text(self) -> str:
+        # Compilers then report the lines of the kernel's own file.
+        return f"{self.preamble}\n#line 1\n{self.body}" if self.preamble else self.body
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One dispatch. OpenCL takes the arguments in order; GLSL takes numbers as named uniforms."""
+
+    stage: str  # launches that share a stage are timed as one
+    source: Source
+    entry: str
+    groups: tuple[int, int, int]
+    local_size: tuple[int, int, int]
+    arguments: Mapping[str, Argument]
+    local_memory_bytes: int = 0
+
+    @property
+    def uses(self) -> list[Use]:
+        return [argument for argument in self.arguments.values() if isinstance(argument, Use)]
+
+    @property
+    def is_empty(self) -> bool:
+        return 0 in self.groups
+
+
+@dataclass(frozen=True)
+class Plan:
+    resources: tuple[Resource, ...]
+    launches: tuple[Launch, ...]
+    #: False for users' kernels, which may write to their inputs: uploads are then not kept.
+    trusted: bool = True

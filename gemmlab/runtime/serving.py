@@ -1,0 +1,67 @@
+"""The inside of a worker process: answer pickled requests until the parent goes away."""
+
+import ctypes
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import traceback
+from typing import BinaryIO
+
+from gemmlab.errors import DeviceError, GemmlabError
+from gemmlab.runtime.backend import load_backend
+from gemmlab.runtime.executor import Executor
+from gemmlab.runtime.messages import Execute, ListDevices, ProbeDevice
+from gemmlab.runtime.probing import probe
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Server:
+    def __init__(self, backend: str) -> None:
+        self._backend = backend
+        self._executor: Executor | None = None
+
+    def answer(self, request: object) -> object:
+        try:
+            return self._handle(request)
+        except GemmlabError as error:
+            return error
+        except Exception as error:  # drivers' own exceptions cannot be unpickled without them
+            traceback.print_exc()
+            return DeviceError(f"the {self._backend} worker failed: {error!r}")
+
+    def _handle(self, request: object) -> object:
+        if request is None:  # the parent's greeting
+            return None
+        if isinstance(request, ListDevices):
+            return load_backend(self._backend).list_devices()
+        if isinstance(request, ProbeDevice):
+            return probe(request.device)
+        assert isinstance(request, Execute)
+        self._executor = self._executor or Executor(request.device)
+        return self._executor.execute(request)
+
+
+def serve(backend: str) -> None:
+    # A kernel's printf and the drivers' chatter must not get into the answers.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    if sys.platform == "linux":  # a hung driver can hold the GIL, and so stop `_listen`
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    requests: queue.SimpleQueue[object] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(sys.stdin.buffer, requests), daemon=True).start()
+    server = Server(backend)
+    while True:
+        pickle.dump(server.answer(requests.get()), answers, protocol=5)
+        answers.flush()
+
+
+def _listen(pipe: BinaryIO, requests: "queue.SimpleQueue[object]") -> None:
+    try:
+        while True:
+            requests.put(pickle.load(pipe))
+    finally:
+        os._exit(0)
