@@ -1,0 +1,1 @@
+"""The Jupyter front: views, the explorer and the cell magic."""
