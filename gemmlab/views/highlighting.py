@@ -1,0 +1,51 @@
+"""Source code as HTML, numbered as the compiler numbers it."""
+
+import re
+from pathlib import Path
+
+import pygments
+from pygments.filters import NameHighlightFilter
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexer import Lexer
+from pygments.lexers.c_cpp import CLexer
+from pygments.lexers.graphics import GLShaderLexer
+from pygments.lexers.python import PythonLexer
+from pygments.token import Keyword
+
+STYLE = Path(__file__).with_name("highlighting.css").read_text("utf-8")
+
+_LINE_DIRECTIVE = re.compile(r"\s*#\s*line\s+(\d{1,9})\b")
+_QUALIFIERS = ("kernel", "global", "local", "private", "constant", "read_only", "write_only")
+_SCALARS = ("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float")
+_OPENCL_WORDS = [
+    *(prefix + word for word in _QUALIFIERS for prefix in ("", "__")),
+    *(f"{scalar}{width}" for scalar in _SCALARS for width in ("", 2, 3, 4, 8, 16)),
+    *("image2d_t", "image3d_t", "sampler_t"),
+]
+_PRELUDE_WORDS = ["KERNEL", "INLINE", "UNROLL", "real", "real4", "stored", "stored4"]
+
+
+def highlight(source: str, backend: str) -> str:
+    """A listing that brings its own style, and follows JupyterLab's theme where there is one."""
+    return f"<style>{STYLE}</style>{listing(source, backend)}"
+
+
+def listing(source: str, language: str) -> str:
+    """The listing alone, for a page that holds `STYLE`. `language` is a backend or "python"."""
+    source = re.sub(r"\r\n?", "\n", source).rstrip("\n")
+    marked = pygments.highlight(source, _lexer(language), HtmlFormatter(nowrap=True))
+    lines, number = [], 1
+    for plain, line in zip(source.split("\n"), marked.split("\n"), strict=False):
+        # The number is drawn by the style sheet, so that copying leaves it behind.
+        lines.append(f'<span data-line="{number}">{line}\n</span>')
+        directive = _LINE_DIRECTIVE.match(plain)
+        number = int(directive[1]) if directive else number + 1
+    return f'<pre class="gemmlab-source" tabindex="0">{"".join(lines)}</pre>'
+
+
+def _lexer(language: str) -> Lexer:
+    if language == "python":
+        return PythonLexer(stripnl=False)
+    lexer, words = {"opencl": (CLexer, _OPENCL_WORDS), "opengl": (GLShaderLexer, [])}[language]
+    keywords = NameHighlightFilter(names=words + _PRELUDE_WORDS, tokentype=Keyword)
+    return lexer(stripnl=False, filters=[keywords])
