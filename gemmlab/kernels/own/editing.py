@@ -1,0 +1,105 @@
+"""A variant with one of its files replaced by the user's text."""
+
+import copy
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gemmlab.errors import ConfigError
+from gemmlab.kernels.blueprint import Blueprint, Stage
+from gemmlab.kernels.catalogue import find_variant, register
+from gemmlab.kernels.own.declarations import parameter_lists
+from gemmlab.kernels.own.kernel import OwnKernel, hashed_name
+from gemmlab.kernels.own.making import build
+from gemmlab.kernels.own.text import cleaned, error_at
+from gemmlab.kernels.variant import SUFFIXES, Choice, Setting, Variant, read_kernel
+from gemmlab.problems import Precision
+from gemmlab.runtime.device import Device
+
+_COMMON = Path(__file__).parents[1] / "common"
+_DECLARED = ("kind", "precisions", "axes", "parameters", "default_local_size", "rank")
+
+
+def edited(variant: Variant | str, filename: str, text: str | bytes) -> Variant:
+    """`variant` with `text` in place of the file that one of its `Source`s names.
+
+    Edits add up, and undoing them all gives the built-in variant back.
+    """
+    variant = find_variant(variant)
+    if isinstance(variant, OwnKernel):
+        return build(text, variant.program.backend, variant.options)
+    original, files = (
+        (variant.original, variant.files) if isinstance(variant, Edited) else (variant, {})
+    )
+    shipped, text = _shipped(original, filename), cleaned(text, filename)
+    _require_same_parameters(filename, shipped, text)
+    files = {name: other for name, other in files.items() if name != filename}
+    files |= {} if text.strip() == shipped.strip() else {filename: text}
+    if not files:
+        return original
+    register(made := Edited(original, files))
+    return made
+
+
+class Edited(Variant):
+    def __init__(self, original: Variant, files: Mapping[str, str]) -> None:
+        self.original, self.files = original, files
+        for attribute in _DECLARED:
+            setattr(self, attribute, getattr(original, attribute))
+        self.name = hashed_name(original.name, sorted(files.items()))
+        self.summary = f"{original.name}, with your {' and '.join(files)}"
+        suffixes = {Path(filename).suffix for filename in files}
+        # The other language would run unedited code under this name.
+        self.backends = tuple(each for each in original.backends if SUFFIXES[each] in suffixes)
+        # The original finds its files and its kernels by its own name, so the copy keeps that.
+        self._inner = copy.copy(original)
+        vars(self._inner)["read"] = self.read
+
+    def read(self, filename: str) -> str:
+        return self.files.get(filename) or self.original.read(filename)
+
+    def obstacle(self, device: Device) -> str | None:
+        return super().obstacle(device) or self.original.obstacle(device)
+
+    def suggest(self, problem: Any, device: Device, precision: Precision) -> Choice:
+        return self.original.suggest(problem, device, precision)
+
+    def blueprint(self, setting: Setting[Any]) -> Blueprint:
+        blueprint = self._inner.blueprint(replace(setting, variant=self._inner))
+        return replace(blueprint, stages=tuple(map(self._own, blueprint.stages)), trusted=False)
+
+    def _own(self, stage: Stage) -> Stage:
+        """The files in `common/` are not read through the variant, so they are replaced here."""
+        source = stage.launch.source
+        source = replace(source, body=self.files.get(source.filename, source.body))
+        return replace(stage, launch=replace(stage.launch, source=source))
+
+
+def _shipped(variant: Variant, filename: str) -> str:
+    suffixes = [SUFFIXES[backend] for backend in variant.backends]
+    if Path(filename).name == filename and Path(filename).suffix in suffixes:
+        if (_COMMON / filename).is_file():
+            return read_kernel(_COMMON / filename)
+        try:
+            return variant.read(filename)
+        except FileNotFoundError:
+            pass
+    raise ConfigError(f"{variant.name} has no file {filename!r}; try {variant.name}{suffixes[0]}")
+
+
+def _require_same_parameters(filename: str, shipped: str, text: str) -> None:
+    """The launch passes its arguments by position, whatever the edited kernel expects."""
+    now = parameter_lists(text)
+    for entry, (parameters, _) in parameter_lists(shipped).items():
+        if entry in now and _outline(now[entry][0]) != _outline(parameters):
+            message = (
+                f"wrong signature: {entry} is passed ({' '.join(parameters.split())}); keep that "
+                "list, or use gemmlab.custom"
+            )
+            raise error_at(filename, text, now[entry][1], message)
+
+
+def _outline(parameters: str) -> list[str]:
+    return re.findall(r"[,*]|\b(?:int|float|half|long|double|image\w+_t)\b", parameters)
