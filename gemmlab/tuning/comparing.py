@@ -1,0 +1,141 @@
+"""Running variants, devices and precisions on one problem."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from gemmlab.errors import ConfigError
+from gemmlab.kernels import catalogue
+from gemmlab.kernels.config import Config
+from gemmlab.kernels.resolving import VariantLike, require_problem, resolve
+from gemmlab.kernels.variant import Variant
+from gemmlab.problems import Problem, find_precision
+from gemmlab.runner import choose_device
+from gemmlab.runtime.device import Device
+from gemmlab.tuning.files import PathLike
+from gemmlab.tuning.session import Call, Hooks, Session, conduct, positive_seconds, python_for
+from gemmlab.tuning.study import Study
+
+Variants = VariantLike | Iterable[VariantLike] | None
+Devices = Device | str | Iterable[Device | str] | None
+Precisions = str | Iterable[str] | None
+
+
+def compare(
+    problem: Problem,
+    variants: Variants = None,
+    *,
+    devices: Devices = None,
+    precisions: Precisions = None,
+    path: PathLike | None = None,
+    timeout: float = 60.0,
+    progress: bool = True,
+) -> Study:
+    """Run, check and time each variant on each device in each precision.
+
+    `variants` are names, `Variant`s or `Config`s; by default, every built-in one that suits the
+    device and the precision. `devices` defaults to the best one present, and `precisions` to
+    "fp32". A failure is a trial too. With a `path`, each trial is written as it ends, and the
+    same call resumes. `timeout` is the limit for one run, in seconds.
+    """
+    options: dict[str, Any] = {"devices": devices, "precisions": precisions, "timeout": timeout}
+    return run_comparison(problem, variants, path=path, hooks=Hooks(progress), **options)
+
+
+def run_comparison(
+    problem: Problem,
+    variants: Variants = None,
+    *,
+    devices: Devices = None,
+    precisions: Precisions = None,
+    path: PathLike | None = None,
+    timeout: float = 60.0,
+    hooks: Hooks,
+) -> Study:
+    """`compare`, for a front that follows it."""
+    require_problem(problem)
+    timeout = positive_seconds("timeout", timeout)
+    listed = _listed("variants", variants)
+    wanted = [name and find_precision(name).name for name in _listed("precisions", precisions)]
+    entries = {
+        (config, device): variant
+        for place in _listed("devices", devices)
+        for precision in wanted
+        for variant, config, device in _entries(problem, listed, place, precision)
+    }
+    if not entries:
+        raise ConfigError(f"no built-in variant runs {problem} there; name some, to learn why")
+    used = list(dict.fromkeys(device for _, device in entries))
+    by_name = {config.variant: variant for (config, _), variant in entries.items()}
+    in_precisions = list(dict.fromkeys(config.precision for config, _ in entries))
+    options = {"variants": list(by_name), "precisions": in_precisions, "timeout": timeout}
+    arguments = [] if variants is None else [f"[{', '.join(map(variant_code, listed))}]"]
+    arguments += [f"devices={[device.id for device in used]}"] * (devices is not None)
+    arguments += [f"precisions={wanted}"] * (precisions is not None)
+    code = python_for(problem, "compare", arguments, own_kernel_notes(by_name))
+
+    def work(session: Session) -> bool:
+        left = [entry for entry in entries if not session.has_tried(*entry)]
+        for done, (config, device) in enumerate(left, len(entries) - len(left)):
+            session.show_progress(done / len(entries))
+            session.attempt(config, device)
+        return True
+
+    call = Call("compare", problem, used, by_name, in_precisions, timeout, options, code)
+    return conduct(call, path, hooks, work)
+
+
+def starting_point(
+    problem: Problem, given: VariantLike, device: Device, precision: str | None
+) -> tuple[Variant, Config]:
+    """What `run` would try with these arguments, whether or not the device accepts it."""
+    if given == "auto":
+        setting = resolve(problem, given, device, precision=precision).setting
+        return setting.variant, setting.config
+    variant = catalogue.find_variant(given.variant if isinstance(given, Config) else given)
+    if variant.kind != problem.kind:
+        raise ConfigError(
+            f"{variant.name} is a {variant.kind} kernel, and the problem is {problem}; "
+            f"gemmlab.variants({problem.kind!r}) lists those for it"
+        )
+    if not isinstance(given, Config):
+        return variant, variant.configure(problem, device, find_precision(precision or "fp32"))
+    chosen = find_precision(precision or given.precision)
+    return variant, variant.configure(problem, device, chosen, given.local_size, given.params)
+
+
+def variant_code(given: VariantLike) -> str:
+    if isinstance(given, Config):
+        return f"gemmlab.{given!r}"
+    return repr(given.name if isinstance(given, Variant) else given)
+
+
+def own_kernel_notes(variants: Mapping[str, Variant]) -> list[str]:
+    built_in = {variant.name for variant in catalogue.variants()}
+    return [
+        f"{name!r} is your own kernel: make it again from its source, and pass that instead."
+        for name in variants
+        if name not in built_in
+    ]
+
+
+def _entries(
+    problem: Problem, listed: Sequence[Any], place: Device | str | None, precision: str | None
+) -> Iterator[tuple[Variant, Config, Device]]:
+    if listed == [None]:
+        device = choose_device("auto", place)
+        listed = [
+            variant
+            for variant in catalogue.variants(problem.kind)
+            if variant.supports(device) and (precision or "fp32") in variant.precisions
+        ]
+        place = device
+    for given in listed:
+        device = choose_device(given, place)
+        yield *starting_point(problem, given, device, precision), device
+
+
+def _listed(name: str, given: object) -> list[Any]:
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not listed:
+        raise ConfigError(f"{name} is empty, so there is nothing to compare; leave it out instead")
+    return listed

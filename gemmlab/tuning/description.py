@@ -1,0 +1,78 @@
+"""What a study remembers of its problem: everything but the operands' values."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gemmlab.arrays import Array
+from gemmlab.problems import Gemm, Problem, Reduce
+from gemmlab.problems.operands import memory_span, require_host_memory
+
+# Larger operands are drawn without their values, so zeros will do.
+_MOST_RANDOM_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Description:
+    #: "gemm" or "reduce".
+    kind: str
+    title: str
+    #: A hash of the settings and the values.
+    fingerprint: str
+    #: The call that makes the problem again, if it needs none of the user's arrays. Only shown.
+    recipe: str | None
+    flops: int
+    #: As `Problem.settings()` gives them.
+    settings: Mapping[str, Any] = field(compare=False, repr=False)
+    #: Each operand's "shape", and its "strides" in elements.
+    operands: Mapping[str, Mapping[str, Any]] = field(compare=False, repr=False)
+
+    def stand_in(self) -> Problem:
+        """A problem with the same shapes, strides and options, and other values: for drawing."""
+        arrays = {
+            name: _array(each["shape"], each["strides"]) for name, each in self.operands.items()
+        }
+        if self.kind == "reduce":
+            return Reduce(arrays["x"], op=self.settings["op"], axis=self.settings["axis"])
+        names = ("alpha", "beta", "a_index", "b_index", "out_index")
+        options = {name: self.settings[name] for name in names if name in self.settings}
+        return Gemm(**arrays, **options)
+
+    def __str__(self) -> str:
+        return self.title
+
+
+def describe(problem: Problem) -> Description:
+    operands = {
+        name: {"shape": list(values.shape), "strides": list(_strides(values))}
+        for name, values in problem.operands.items()
+    }
+    return Description(
+        problem.kind,
+        str(problem),
+        problem.fingerprint,
+        problem.recipe,
+        problem.flops,
+        problem.settings(),
+        operands,
+    )
+
+
+def _strides(values: Array) -> tuple[int, ...]:
+    return memory_span(values)[2] if values.size else (0,) * values.ndim
+
+
+def _array(shape: Sequence[int], strides: Sequence[int]) -> Array:
+    if not math.prod(shape):
+        return np.zeros(shape, np.float32)
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    span = 1 + sum(map(abs, reaches))
+    require_host_memory("drawing this study's problem", 8 * span)
+    memory = np.zeros(span, np.float32)
+    if span <= _MOST_RANDOM_CELLS:
+        np.random.default_rng(0).standard_normal(out=memory, dtype=np.float32)
+    offset = -sum(reach for reach in reaches if reach < 0)
+    return np.ndarray(shape, np.float32, memory, 4 * offset, [4 * stride for stride in strides])

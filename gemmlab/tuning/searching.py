@@ -1,0 +1,212 @@
+"""Searching a variant's configurations for the fastest right one."""
+
+import contextlib
+import inspect
+import itertools
+import math
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gemmlab.errors import ConfigError
+from gemmlab.kernels.resolving import VariantLike, require_problem, resolve
+from gemmlab.kernels.variant import Setting
+from gemmlab.problems import Problem
+from gemmlab.runner import choose_device
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.messages import Sampling
+from gemmlab.sizes import whole_number
+from gemmlab.tuning.comparing import own_kernel_notes, starting_point, variant_code
+from gemmlab.tuning.files import PathLike
+from gemmlab.tuning.guiding import Guide
+from gemmlab.tuning.session import Call, Hooks, Session, conduct, positive_seconds, python_for
+from gemmlab.tuning.space import Constraint, Point, Space, Verdict
+from gemmlab.tuning.study import Study
+
+_DEFAULT_TRIALS = 50
+# A candidate so many times slower than the best gets one sample, unless more cost next to nothing.
+_SLOW, _NEGLIGIBLE_SECONDS = 4, 0.02
+# One so many times slower is stopped, after an allowance for compiling.
+_HOPELESS, _ALLOWANCE_SECONDS = 30, 15.0
+# Counting a space costs a blueprint a point, so a budget of time alone counts only so far.
+_MOST_COUNTED = 200
+
+
+def tune(
+    problem: Problem,
+    variant: VariantLike = "auto",
+    *,
+    device: Device | str | None = None,
+    precision: str | None = None,
+    space: Mapping[str, Any] | None = None,
+    constraints: Constraint | Iterable[Constraint] = (),
+    trials: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    path: PathLike | None = None,
+    timeout: float = 60.0,
+    progress: bool = True,
+) -> Study:
+    """Search a variant's local sizes and parameters for the fastest right configuration.
+
+    `space` narrows the search, as in `{"local_size": ["8x8", "16x8"], "depth": [8, 16]}`, and
+    each of `constraints` is a function that takes a `Config` and says whether to allow it. The
+    search ends after `trials` or `seconds`, whichever comes first; with neither, after 50 trials.
+    It is exhaustive where that fits. With a `path`, each trial is written as it ends, and the same
+    call resumes. `timeout` is the limit for one run, in seconds.
+    """
+    return run_search(
+        problem,
+        variant,
+        device=device,
+        precision=precision,
+        space=space,
+        constraints=constraints,
+        trials=trials,
+        seconds=seconds,
+        seed=seed,
+        path=path,
+        timeout=timeout,
+        hooks=Hooks(progress),
+    )
+
+
+def run_search(
+    problem: Problem,
+    variant: VariantLike = "auto",
+    *,
+    device: Device | str | None = None,
+    precision: str | None = None,
+    space: Mapping[str, Any] | None = None,
+    constraints: Constraint | Iterable[Constraint] = (),
+    trials: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    path: PathLike | None = None,
+    timeout: float = 60.0,
+    hooks: Hooks,
+    default_first: bool = True,
+) -> Study:
+    """`tune`, for a front that follows it. Benchmarks switch `default_first` off."""
+    require_problem(problem)
+    if trials is None and seconds is None:
+        trials = _DEFAULT_TRIALS
+    budget = Budget(
+        None if trials is None else whole_number("trials", trials, 1),
+        None if seconds is None else positive_seconds("seconds", seconds),
+    )
+    seed, timeout = whole_number("seed", seed), positive_seconds("timeout", timeout)
+    chosen = choose_device(variant, device)
+    found, config = starting_point(problem, variant, chosen, precision)
+    if not found.supports(chosen) or config.precision not in found.precisions:
+        resolve(problem, found, chosen, precision=config.precision)  # raises, and says why
+    default = Setting(found, problem, config, chosen)
+    search = Search(default, Space(default, space, constraints), budget, seed, default_first)
+
+    texts = [_text_of(constraint) for constraint in search.space.constraints]
+    options = {"space": search.space.named, **vars(budget), "seed": seed}
+    arguments = [variant_code(found if variant == "auto" else variant), f"device={chosen.id!r}"]
+    arguments += [f"precision={config.precision!r}"]
+    arguments += [f"{name}={v!r}" for name, v in options.items() if v or name == "seed"]
+    arguments += ["constraints=[...]"] * bool(texts)
+    variants, precisions = {found.name: found}, [config.precision]
+    notes = own_kernel_notes(variants) + [f"constraint: {text}" for text in texts]
+    options |= {"variants": list(variants), "precisions": precisions}
+    options |= {"constraints": texts, "timeout": timeout}
+    code = python_for(problem, "tune", arguments, notes)
+    call = Call("tune", problem, [chosen], variants, precisions, timeout, options, code)
+    return conduct(call, path, hooks, search.work)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """For the whole study: a resumed call counts what the file holds."""
+
+    trials: int | None
+    seconds: float | None
+
+    def spent(self, trials: int, seconds: float) -> float:
+        return max(trials / (self.trials or math.inf), seconds / (self.seconds or math.inf))
+
+
+class Search:
+    def __init__(
+        self, default: Setting[Any], space: Space, budget: Budget, seed: int, default_first: bool
+    ) -> None:
+        self.space, self._default, self._budget = space, default, budget
+        self._guide = Guide(space, seed)
+        self._start = space.point(default.config) if default_first else None
+        #: Each tried point's time; infinite for a failure.
+        self._seconds: dict[Point, float] = {}
+        self._wall_seconds = self._longest_compile = 0.0
+        if not self._any_open():
+            space.drop_rules()
+        if not self._any_open() and Verdict.REFUSED not in space.verdicts:
+            raise ConfigError(
+                f"the space and the constraints leave no configuration of {default.variant.name} "
+                "to try; loosen them"
+            )
+
+    def work(self, session: Session) -> bool:
+        self._note(session, 0)
+        planned, is_all = self._plan(len(session.trials))
+        total = len(session.trials) + len(planned) if is_all else math.inf
+        points = itertools.chain(planned, () if is_all else self._guided(session))
+        while (spent := self._spent(session)) < 1 and (point := next(points, None)) is not None:
+            session.show_progress(max(spent, len(session.trials) / total))
+            config, best = self.space.config(point), session.fastest
+            cutoff = min(max(_SLOW * best, _NEGLIGIBLE_SECONDS), Sampling().cutoff)
+            trial = session.attempt(
+                config,
+                self._default.device,
+                sampling=Sampling(cutoff=cutoff),
+                timeout=_ALLOWANCE_SECONDS + 3 * self._longest_compile + _HOPELESS * best,
+                is_default=config == self._default.config,
+            )
+            self._note(session, trial.number)
+        return not self._any_open()
+
+    def _plan(self, done: int) -> tuple[list[Point], bool]:
+        """The points that need no guide, and whether they are all that is left."""
+        space, start = self.space, self._start
+        room = max(self._budget.trials - done, 0) if self._budget.trials else _MOST_COUNTED
+        first = [start] if start and space.verdict(start) == Verdict.OPEN else []
+        # Shuffled, so that a search that is stopped early has looked all over.
+        rest = list(itertools.islice(space.open_points(self._guide.shuffled), room + 1))
+        if len(rest) > room:
+            return list(dict.fromkeys([*first, *space.refused_values()])), False
+        refused = list(map(space.unravel, np.flatnonzero(space.verdicts == Verdict.REFUSED)))
+        if len(rest) + len(refused) > room or not space.named:
+            refused = list(space.refused_values()) if rest or done else refused[:1]
+        # A budget of time may not reach the end of the list, and the guide never repeats a point.
+        if self._budget.seconds and len(rest) > _DEFAULT_TRIALS:
+            return list(dict.fromkeys([*first, *space.refused_values()])), False
+        return list(dict.fromkeys([*first, *rest, *refused])), True
+
+    def _guided(self, session: Session) -> Iterator[Point]:
+        while (point := self._guide.propose(self._seconds, self._spent(session))) is not None:
+            yield point
+
+    def _note(self, session: Session, first: int) -> None:
+        for trial in session.trials[first:]:
+            self._wall_seconds += trial.wall_seconds
+            if trial.timing:
+                self._longest_compile = max(self._longest_compile, trial.timing.compile)
+            if (point := self.space.point(trial.config)) is not None:
+                self.space.close(point)
+                self._seconds[point] = trial.seconds if trial.ok else math.inf
+
+    def _spent(self, session: Session) -> float:
+        return self._budget.spent(len(session.trials), self._wall_seconds)
+
+    def _any_open(self) -> bool:
+        return next(self.space.open_points(self._guide.shuffled), None) is not None
+
+
+def _text_of(constraint: Constraint) -> str:
+    with contextlib.suppress(OSError, TypeError):  # typed at a prompt, or no plain function
+        return textwrap.dedent(inspect.getsource(constraint)).strip()
+    return getattr(constraint, "__name__", type(constraint).__name__)

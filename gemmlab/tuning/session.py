@@ -1,0 +1,335 @@
+"""What `compare` and `tune` share: resuming, recording each trial, and naming a winner."""
+
+import contextlib
+import json
+import math
+import platform
+import threading
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from numbers import Real
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from gemmlab.errors import CancelledError, ConfigError, GemmlabError
+from gemmlab.kernels.config import Config
+from gemmlab.kernels.resolving import resolve
+from gemmlab.kernels.variant import Variant
+from gemmlab.problems import Problem
+from gemmlab.runner import Job
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.messages import Sampling
+from gemmlab.sizes import format_seconds
+from gemmlab.timing import Timing, timing_of
+from gemmlab.tuning import records
+from gemmlab.tuning.description import describe
+from gemmlab.tuning.files import Journal, PathLike, as_path, encode, open_journal
+from gemmlab.tuning.measuring import Meter, taking_turns, time_numpy
+from gemmlab.tuning.records import Contents, Record
+from gemmlab.tuning.study import Study, fastest_first
+from gemmlab.tuning.trial import Trial, aborted_trial, refused_trial, status_of
+
+_MOST_LEADERS = 5
+#: A trial this many times slower than the fastest has no hope of winning the re-timing.
+_LEADERS_WITHIN = 1.5
+_FEWEST_ROUNDS, _MOST_ROUNDS, _RETIMING_SECONDS = 3, 9, 6.0
+#: Other trials join the re-timing for the sake of a fair ratio, if they are this quick.
+_QUICK_SECONDS = 0.1
+_ROUND = Sampling(least=1, most=9, seconds=0.01, cutoff=0.25)
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """How a front follows a study and stops it."""
+
+    progress: bool = False
+    #: Called with each trial as it ends, and first with those that the file already holds.
+    on_trial: Callable[[Trial], None] | None = None
+    #: Called before each trial with the share of the work that is done, from 0 to 1.
+    on_progress: Callable[[float], None] | None = None
+    #: Setting this ends the call at once, with the trials that are finished.
+    cancel: threading.Event | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    """What the user asked for."""
+
+    kind: str
+    problem: Problem
+    devices: Sequence[Device]
+    variants: Mapping[str, Variant]
+    precisions: Sequence[str]
+    timeout: float
+    #: For the file: the arguments as JSON, and the call as Python.
+    options: Record
+    code: str
+
+
+class Session:
+    def __init__(self, call: Call, hooks: Hooks, journal: Journal | None, path: Path | None):
+        self._call, self._hooks, self._journal, self._path = call, hooks, journal, path
+        self._meter = Meter(call.problem)
+        header = records.header_record(call.kind, describe(call.problem), call.devices)
+        earlier = journal.contents if journal else None
+        self._contents = earlier or Contents.begin(json.loads(encode(header)))
+        if earlier and (difference := self._difference()):
+            raise ConfigError(
+                f"cannot resume {path}: {difference}. The file was left as it is; use another "
+                "path, or delete it to start again"
+            )
+        if journal and not earlier:
+            journal.append(header)
+        self._is_announced = False
+        self._kept_kernels: set[tuple[str, str]] = set()
+        self._bar: tqdm[NoReturn] | None = None
+        self._lap = time.perf_counter()
+        self.fastest = min((trial.seconds for trial in self.trials if trial.ok), default=math.inf)
+
+    @property
+    def trials(self) -> Sequence[Trial]:
+        return self._contents.trials
+
+    @property
+    def study(self) -> Study:
+        return Study(self._contents, self._path)
+
+    def has_tried(self, config: Config, device: Device) -> bool:
+        return any(t.config == config and self._device(t) == device for t in self.trials)
+
+    def attempt(
+        self,
+        config: Config,
+        device: Device,
+        *,
+        sampling: Sampling | None = None,
+        timeout: float = math.inf,
+        is_default: bool = False,
+    ) -> Trial:
+        """Run one trial and record it, however it ends."""
+        if self._hooks.cancel and self._hooks.cancel.is_set():
+            raise CancelledError("the study was cancelled")
+        try:
+            job = self._job(config, device)
+        except ConfigError as error:
+            trial = refused_trial(self._call.problem, config, device, error)
+        else:
+            trial = self._measure(job, sampling or Sampling(), timeout)
+            kernel = config.variant, config.backend
+            if kernel not in self._kept_kernels or (trial.ok and trial.seconds < self.fastest):
+                self._kept_kernels.add(kernel)
+                self._keep_sources(job)
+        started, self._lap = self._lap, time.perf_counter()
+        trial = replace(
+            trial, number=len(self.trials), wall_seconds=self._lap - started, is_default=is_default
+        )
+        self._write(records.trial_record(trial, self._call.devices.index(device)))
+        if trial.ok:
+            self.fastest = min(self.fastest, trial.seconds)
+        if self._hooks.on_trial:
+            self._hooks.on_trial(self.trials[-1])
+        return trial
+
+    def show_progress(self, done: float) -> None:
+        """`done` runs from 0 to 1."""
+        if self._hooks.on_progress:
+            self._hooks.on_progress(min(done, 1.0))
+        if not self._hooks.progress:
+            return
+        if self._bar is None:
+            self._bar = tqdm(
+                desc=self._call.kind,
+                total=1.0,
+                initial=min(done, 1.0),
+                bar_format="{l_bar}{bar}| {remaining} left{postfix}",
+                disable=None,  # off where the output is no terminal and no notebook
+                leave=False,
+                miniters=0,
+            )
+        best = f", best {format_seconds(self.fastest)}" if self.fastest < math.inf else ""
+        self._bar.set_postfix_str(f"{len(self.trials)} trials{best}", refresh=False)
+        self._bar.update(min(done, 1.0) - self._bar.n)
+
+    def finish(self, exhaustive: bool) -> None:
+        """Probe the leaders at full size and time them again, taking turns."""
+        if self._contents.finished:
+            return
+        if self._bar is not None:
+            self._bar.set_postfix_str("timing the leaders again")
+        rounds = None
+        while rounds is None:
+            rounds = self._retime(self._finalists())
+        self._write(records.final_record(rounds, time_numpy(self._call.problem), exhaustive))
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _measure(self, job: Job, sampling: Sampling, timeout: float) -> Trial:
+        try:
+            return self._meter.measure(replace(job, timeout=min(timeout, job.timeout)), sampling)
+        except CancelledError:
+            raise
+        except GemmlabError as error:
+            trial = aborted_trial(job, error)
+        if trial.status == "timed out" and timeout < job.timeout:
+            best = format_seconds(self.fastest)
+            return replace(trial, error=f"cut short after {timeout:.0f} s: the best takes {best}")
+        return trial
+
+    def _finalists(self) -> list[Trial]:
+        ranked = fastest_first(self.trials)
+        near = [t for t in ranked if t.seconds <= _LEADERS_WITHIN * ranked[0].seconds]
+        return [
+            trial
+            for place, trial in enumerate(ranked)
+            if place < min(len(near), _MOST_LEADERS)
+            or (
+                (trial.is_default or self._call.kind == "compare")
+                and (place < len(near) or trial.seconds <= _QUICK_SECONDS)
+            )
+        ]
+
+    def _retime(self, finalists: Sequence[Trial]) -> dict[int, list[Timing]] | None:
+        """None if one of them went wrong: it is struck off, and another may take its place."""
+        jobs = [self._job(trial.config, self._device(trial)) for trial in finalists]
+        affordable = _RETIMING_SECONDS / max(sum(trial.seconds for trial in finalists), 1e-9)
+        count = int(min(max(affordable, _FEWEST_ROUNDS), _MOST_ROUNDS))
+        rounds: dict[int, list[Timing]] = {trial.number: [] for trial in finalists}
+        turn, fault, status = 0, None, "wrong"
+        try:
+            for turn, job in enumerate(jobs):  # noqa: B007 - `turn` names the culprit below
+                self._keep_sources(job)
+                if fault := self._meter.probe_in_full(job):
+                    break
+            else:
+                for turn in taking_turns(len(jobs), count):
+                    outcome = jobs[turn].execute(sampling=_ROUND)
+                    if fault := "; ".join(outcome.faults):
+                        break
+                    rounds[finalists[turn].number].append(timing_of(outcome))
+        except CancelledError:
+            raise
+        except GemmlabError as error:
+            fault, status = str(error), status_of(error)
+        if not fault:
+            return rounds
+        self._write(records.rejection_record(finalists[turn].number, status, fault))
+        return None
+
+    def _job(self, config: Config, device: Device) -> Job:
+        found = resolve(
+            self._call.problem,
+            self._call.variants[config.variant],
+            device,
+            precision=config.precision,
+            local_size=config.local_size,
+            params=config.params,
+        )
+        return Job(found.setting, found.blueprint, self._call.timeout, self._hooks.cancel)
+
+    def _device(self, trial: Trial) -> Device:
+        """The live device: one read from a record cannot be opened."""
+        return self._call.devices[self._contents.places[trial.number]]
+
+    def _keep_sources(self, job: Job) -> None:
+        if job.source_hash not in self._contents.sources:
+            self._write(records.source_record(job.source_hash, job.blueprint.sources))
+
+    def _write(self, record: Record) -> None:
+        if not self._is_announced:
+            self._is_announced = True
+            self._write(_call_record(self._call))
+        if self._journal:
+            self._journal.append(record)
+        # Through JSON, so that a study in memory is exactly the one that a file would give.
+        self._contents.add(json.loads(encode(record)))
+
+    def _difference(self) -> str | None:
+        """What sets the file's study apart from this call."""
+        call, stored = self._call, self._contents
+        if stored.kind != call.kind:
+            return f"it was made by {stored.kind}, not by {call.kind}"
+        if stored.problem.fingerprint != call.problem.fingerprint:
+            if stored.problem.title == str(call.problem):
+                return f"it is of another problem, a {stored.problem} with other values or options"
+            return f"it is of another problem, {stored.problem}, and this is {call.problem}"
+        before, now = _identities(stored.devices), _identities(call.devices)
+        if before != now:
+            return f"it was measured on another device or driver, {before}, and this is {now}"
+        return next(filter(None, map(self._trial_difference, stored.trials)), None)
+
+    def _trial_difference(self, trial: Trial) -> str | None:
+        call, config = self._call, trial.config
+        if config.variant not in call.variants:
+            names = ", ".join(call.variants)
+            return f"it is of another kernel source, {config.variant}, and this call runs {names}"
+        if config.precision not in call.precisions:
+            return f"it holds {config.precision} trials, and this call asks for none"
+        if not trial.source_hash:
+            return None
+        with contextlib.suppress(ConfigError):
+            if self._job(config, self._device(trial)).source_hash == trial.source_hash:
+                return None
+        return f"the source of {config.variant} has changed since"
+
+
+def conduct(
+    call: Call, path: PathLike | None, hooks: Hooks, work: Callable[[Session], bool]
+) -> Study:
+    """Let `work` run its trials; it returns whether they were all that there are."""
+    target = None if path is None else as_path(path)
+    with open_journal(target) if target else contextlib.nullcontext() as journal:
+        session = Session(call, hooks, journal, target)
+        try:
+            if hooks.on_trial:
+                for trial in session.trials:
+                    hooks.on_trial(trial)
+            session.finish(work(session))
+        except CancelledError:
+            pass
+        except KeyboardInterrupt:
+            message = f"interrupted; the study holds the {len(session.trials)} trials that ended"
+            warnings.warn(message, stacklevel=4)
+        finally:
+            session.close()
+        return session.study
+
+
+def positive_seconds(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise ConfigError(f"{name} must be a positive number of seconds, not {value!r}")
+    return float(value)
+
+
+def python_for(
+    problem: Problem, function: str, arguments: Sequence[str], notes: Sequence[str]
+) -> str:
+    made = problem.recipe or f"...  # your own {problem}"
+    lines = ["import gemmlab", "", f"problem = {made}"]
+    lines += [f"# {line}" for note in notes for line in note.splitlines()]
+    lines += [f"study = gemmlab.{function}(", *(f"    {each}," for each in ("problem", *arguments))]
+    return "\n".join([*lines, ")"])
+
+
+def _identities(devices: Sequence[Device]) -> str:
+    return " and ".join(f"{each.name} ({each.backend}, {each.driver})" for each in devices)
+
+
+def _call_record(call: Call) -> Record:
+    from gemmlab import __version__
+
+    environment = {
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "system": platform.platform(),
+        "python": platform.python_version(),
+        "gemmlab": __version__,
+        "numpy": np.__version__,
+    }
+    return {"record": "call", **call.options, "environment": environment, "code": call.code}

@@ -1,0 +1,245 @@
+"""The configurations that a search may try: a grid, less what is refused, futile or repeated."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from enum import IntEnum
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gemmlab.arrays import Array
+from gemmlab.errors import ConfigError
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.config import Config
+from gemmlab.kernels.footprint import ProductFootprint
+from gemmlab.kernels.resolving import draw_up
+from gemmlab.kernels.variant import Setting
+
+Constraint = Callable[[Config], object]
+#: A place in each dimension's list of values: the local size's axes, then the parameters.
+Point = tuple[int, ...]
+
+_MOST_POINTS = 5_000_000
+_WARP = 32
+# A GPU gives a work-item 255 registers at most, and its operands need some too.
+_MOST_SUMS = 128
+# So many groups for each compute unit keep a device busy without any split of K.
+_GROUPS_PER_UNIT = 2
+
+
+class Verdict(IntEnum):
+    UNKNOWN = 0
+    OPEN = 1
+    TRIED = 2
+    #: The variant or the device refuses it before launch.
+    REFUSED = 3
+    #: A rule of thumb speaks against it.
+    FUTILE = 4
+    #: A constraint forbids it, or it would launch exactly what another point does.
+    OUTSIDE = 5
+
+
+class Space:
+    """Points are judged only when asked about, since each costs a blueprint."""
+
+    def __init__(self, default: Setting[Any], narrowed: object, constraints: object) -> None:
+        self._default = default
+        #: The values that the user listed, by name.
+        self.named = _read_space(default, narrowed)
+        self.constraints = _read_constraints(constraints)
+        variant, config, limits = default.variant, default.config, default.device.limits
+        self._axes = len(variant.axes)
+        sizes = self.named.get("local_size")
+        self.dimensions: list[list[Any]] = [
+            _ordered(size[axis] for size in sizes)
+            if sizes
+            else _ordered([*_powers_of_two(limits.max_local_size[axis]), config.local_size[axis]])
+            for axis in range(self._axes)
+        ]
+        self.dimensions += [
+            _ordered(self.named.get(name) or [*parameter.choices, config.params[name]])
+            for name, parameter in variant.parameters.items()
+        ]
+        self.shape = tuple(map(len, self.dimensions))
+        if math.prod(self.shape) > _MOST_POINTS:
+            raise ConfigError(
+                f"{variant.name} has {math.prod(self.shape):,} configurations, and a search takes "
+                f"{_MOST_POINTS:,}; narrow some parameters with space={{'name': [values]}}"
+            )
+        self.verdicts: Array = np.zeros(self.shape, np.uint8)
+        self._launches: set[int] = set()
+        self._follows_rules = True
+        self._rule_out_local_sizes()
+
+    def config(self, point: Point) -> Config:
+        values = [each[place] for each, place in zip(self.dimensions, point, strict=True)]
+        params = dict(zip(self._default.variant.parameters, values[self._axes :], strict=True))
+        return replace(self._default.config, local_size=tuple(values[: self._axes]), params=params)
+
+    def point(self, config: Config) -> Point | None:
+        """None for a configuration off the grid."""
+        values = [*config.local_size, *map(config.params.get, self._default.variant.parameters)]
+        if not all(value in each for value, each in zip(values, self.dimensions, strict=True)):
+            return None
+        return tuple(each.index(v) for v, each in zip(values, self.dimensions, strict=True))
+
+    def verdict(self, point: Point) -> Verdict:
+        if not self.verdicts[point]:
+            self.verdicts[point] = self._judge(self.config(point))
+        return Verdict(self.verdicts[point])
+
+    def close(self, point: Point) -> None:
+        self.verdict(point)  # notes its launches, so that their twins are not tried
+        self.verdicts[point] = Verdict.TRIED
+
+    def open_points(self, order: Array) -> Iterator[Point]:
+        """Those of these flat indices that are worth a trial."""
+        for index in order[self.verdicts.reshape(-1)[order] <= Verdict.OPEN]:
+            if self.verdict(point := self.unravel(index)) == Verdict.OPEN:
+                yield point
+
+    def unravel(self, index: int) -> Point:
+        return tuple(map(int, np.unravel_index(index, self.shape)))
+
+    def drop_rules(self) -> None:
+        """For a space that holds nothing but what the rules of thumb speak against."""
+        self._follows_rules = False
+        self.verdicts[self.verdicts == Verdict.FUTILE] = Verdict.UNKNOWN
+
+    def refused_values(self) -> Iterator[Point]:
+        """A point for each value that the user listed and that is refused whatever goes with it."""
+        grid = np.arange(self.verdicts.size).reshape(self.shape)
+        slices = [
+            grid[tuple(self.dimensions[axis].index(items) for axis, items in enumerate(size))]
+            for size in self.named.get("local_size", ())
+        ]
+        for axis, name in enumerate(self._default.variant.parameters, self._axes):
+            slices += [grid.take(place, axis) for place in range(len(self.named.get(name, ())))]
+        for indices in slices:
+            refused = None
+            for point in map(self.unravel, np.ravel(indices)):
+                if (verdict := self.verdict(point)) in (Verdict.OPEN, Verdict.TRIED):
+                    break
+                refused = refused or (point if verdict == Verdict.REFUSED else None)
+            else:
+                yield from [refused] if refused else []
+
+    def _rule_out_local_sizes(self) -> None:
+        device, listed = self._default.device, self.named.get("local_size")
+        for places in np.ndindex(*self.shape[: self._axes]):
+            size = tuple(each[place] for each, place in zip(self.dimensions, places, strict=False))
+            if size not in listed if listed else math.prod(size) > device.limits.max_local_items:
+                self.verdicts[places] = Verdict.OUTSIDE
+
+    def _judge(self, config: Config) -> Verdict:
+        if not all(_holds(constraint, config) for constraint in self.constraints):
+            return Verdict.OUTSIDE
+        try:
+            blueprint = draw_up(replace(self._default, config=config)).blueprint
+        except ConfigError:
+            return Verdict.REFUSED
+        is_default = config == self._default.config
+        if self._follows_rules and not is_default and self._is_futile(config, blueprint):
+            return Verdict.FUTILE
+        listed = [config.params.get(name, config.local_size) for name in self.named]
+        launches = hash((*listed, *map(_launch_key, blueprint.stages)))
+        if launches in self._launches and not is_default:
+            return Verdict.OUTSIDE
+        self._launches.add(launches)
+        return Verdict.OPEN
+
+    def _is_futile(self, config: Config, blueprint: Blueprint) -> bool:
+        """Rules of thumb. None applies to what the user listed."""
+        device, footprint = self._default.device, blueprint.main.footprint
+        items, groups = math.prod(config.local_size), math.prod(blueprint.main.launch.groups)
+        assert footprint
+        if "local_size" not in self.named:
+            if device.kind == "gpu" and items < _WARP:
+                return True
+            if items > _WARP and 4 * footprint.busy_items < items * groups:
+                return True
+        if not isinstance(footprint, ProductFootprint):
+            return False
+        needed = self._default.params.get("split_k", 1)
+        if "split_k" not in self.named and config.params.get("split_k", 1) > needed:
+            # Half as many parts would already have filled the device.
+            busy = _GROUPS_PER_UNIT * device.limits.compute_units
+            if groups >= 2 * busy:
+                return True
+        if device.kind == "gpu" and self.named.keys() <= {"local_size", "split_k"}:
+            return math.prod(map(len, footprint.writes((0, 0, 0), (0, 0, 0)))) > _MOST_SUMS
+        return False
+
+
+def _launch_key(stage: Any) -> object:
+    launch = stage.launch
+    return launch.source, launch.groups, launch.local_size, tuple(launch.arguments.items())
+
+
+def _holds(constraint: Constraint, config: Config) -> bool:
+    try:
+        answer = constraint(config)
+    except Exception as error:
+        raise ConfigError(
+            f"a constraint raised {error!r} on {config}; it gets one Config, as in "
+            "lambda config: config.local_size[0] * config.params['rows'] <= 128"
+        ) from error
+    if answer is None:
+        raise ConfigError(f"a constraint returned None on {config}; return True or False")
+    return bool(answer)
+
+
+def _read_constraints(given: object) -> list[Constraint]:
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    functions = [each for each in listed if callable(each)]
+    if given is not None and len(functions) < len(listed):
+        raise ConfigError(
+            f"constraints must be functions of a Config, such as lambda config: "
+            f"config.local_size[0] >= 8, not {given!r}"
+        )
+    return functions
+
+
+def _read_space(default: Setting[Any], given: object) -> dict[str, list[Any]]:
+    if not isinstance(given, Mapping | None):
+        raise ConfigError(
+            f"space must be a dict such as {{'local_size': ['8x8', '16x8']}}, not {given!r}"
+        )
+
+    def validated(name: str, value: object) -> object:
+        is_size = name == "local_size"
+        config = default.variant.configure(
+            default.problem,
+            default.device,
+            default.precision,
+            value if is_size else None,
+            None if is_size else {name: value},
+        )
+        return config.local_size if is_size else config.params[name]
+
+    named = {}
+    for name, values in (given or {}).items():
+        is_list = isinstance(values, Iterable) and not isinstance(values, str)
+        listed = list(values) if is_list else [values]
+        if not listed:
+            raise ConfigError(f"space lists no value for {name}; leave it out to try them all")
+        is_flat = all(isinstance(value, Integral) for value in listed)
+        if name == "local_size" and is_flat and len(default.variant.axes) > 1:
+            listed = [listed]  # (8, 8) is one size
+        named[name] = list(dict.fromkeys(validated(name, value) for value in listed))
+    return named
+
+
+def _ordered(values: Iterable[Any]) -> list[Any]:
+    distinct = list(dict.fromkeys(values))
+    return distinct if is_unordered(distinct) else sorted(distinct)
+
+
+def is_unordered(values: Sequence[Any]) -> bool:
+    return any(isinstance(value, str) for value in values)
+
+
+def _powers_of_two(most: int) -> list[int]:
+    return [1 << exponent for exponent in range(most.bit_length())]
