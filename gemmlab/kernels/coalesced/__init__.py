@@ -1,0 +1,24 @@
+"""The naive kernel with its launch axes exchanged, so that neighbours share transactions."""
+
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.common.products import dense_product, product_footprint
+from gemmlab.kernels.footprint import Blocks
+from gemmlab.kernels.variant import Setting, Variant
+from gemmlab.problems import Gemm
+
+
+class Coalesced(Variant):
+    name = "coalesced"
+    kind = "gemm"
+    rank = 2
+    summary = "one cell of C per item, with neighbouring items side by side in memory"
+    axes = ("n", "m")
+    default_local_size = (16, 16)
+
+    def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
+        problem, (x, y, _) = setting.problem, setting.local_size
+        rows, columns = Blocks(problem.m, 1, y), Blocks(problem.n, 0, x)
+        return dense_product(setting, product_footprint(problem, rows, columns))
+
+
+VARIANT = Coalesced()

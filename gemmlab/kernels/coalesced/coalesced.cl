@@ -1,0 +1,20 @@
+// Coalesced GEMM. Each work-item makes one cell of C, from a row of A and a column of B.
+//
+// Launch axis 0 runs along the columns, so neighbouring items read the same cell of A, and
+// neighbouring cells of B and C. A GPU serves them all with one memory transaction.
+
+KERNEL void coalesced(
+        int M, int N, int K, int a_step, int b_step, __global const stored *restrict A,
+        __global const stored *restrict B, __global stored *restrict C, EPILOGUE_PARAMETERS) {
+    const int m = get_global_id(1), n = get_global_id(0), g = get_global_id(2);
+    if (m >= M || n >= N) return;
+
+    real sum = (real)0;
+    for (int k = 0; k < K; k++) {
+        const real a = LOAD(A, g * a_step + m * K + k);
+        const real b = LOAD(B, g * b_step + k * N + n);
+        sum = MAD(a, b, sum);
+    }
+
+    STORE(C, (g * M + m) * N + n, FINISH((float)sum, g, m, n));
+}

@@ -1,0 +1,23 @@
+// Coalesced GEMM. Each work-item makes one cell of C, from a row of A and a column of B.
+//
+// Launch axis 0 runs along the columns, so neighbouring items read the same cell of A, and
+// neighbouring cells of B and C. A GPU serves them all with one memory transaction.
+
+uniform int K, a_step, b_step;
+layout(std430, binding = 0) readonly buffer BufferA { stored A[]; };
+layout(std430, binding = 1) readonly buffer BufferB { stored B[]; };
+layout(std430, binding = 2) buffer BufferC { stored C[]; };
+
+void main() {
+    int m = GLOBAL_ID.y, n = GLOBAL_ID.x, g = GLOBAL_ID.z;
+    if (m >= M || n >= N) return;
+
+    real sum = real(0);
+    for (int k = 0; k < K; k++) {
+        real a = LOAD(A, g * a_step + m * K + k);
+        real b = LOAD(B, g * b_step + k * N + n);
+        sum = MAD(a, b, sum);
+    }
+
+    STORE(C, (g * M + m) * N + n, FINISH(float(sum), g, m, n));
+}

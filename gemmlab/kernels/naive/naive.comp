@@ -1,0 +1,23 @@
+// Naive GEMM. Each work-item makes one cell of C, from a row of A and a column of B.
+//
+// Launch axis 0 runs down the rows, so neighbouring items read cells of A that lie K apart,
+// and write cells of C that lie N apart. A GPU needs a memory transaction for each of them.
+
+uniform int K, a_step, b_step;
+layout(std430, binding = 0) readonly buffer BufferA { stored A[]; };
+layout(std430, binding = 1) readonly buffer BufferB { stored B[]; };
+layout(std430, binding = 2) buffer BufferC { stored C[]; };
+
+void main() {
+    int m = GLOBAL_ID.x, n = GLOBAL_ID.y, g = GLOBAL_ID.z;
+    if (m >= M || n >= N) return;
+
+    real sum = real(0);
+    for (int k = 0; k < K; k++) {
+        real a = LOAD(A, g * a_step + m * K + k);
+        real b = LOAD(B, g * b_step + k * N + n);
+        sum = MAD(a, b, sum);
+    }
+
+    STORE(C, (g * M + m) * N + n, FINISH(float(sum), g, m, n));
+}

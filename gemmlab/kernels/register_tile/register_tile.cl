@@ -1,0 +1,48 @@
+// Register-tile GEMM. Each work-item makes ROWS x COLUMNS cells of C, from tiles in local memory.
+//
+// A group makes a TILE_M x TILE_N tile of C. For each DEPTH of K, its items together copy a tile
+// of A and one of B into local memory, so that a cell is fetched once a group, not once an item.
+// Items past the edge of C still help to copy, and every item must reach both barriers.
+//
+// An item keeps its sums in registers, so ROWS + COLUMNS reads of local memory feed
+// ROWS * COLUMNS multiplications. Its cells lie a local size apart: neighbours stay neighbours.
+
+#define TILE_M (LOCAL_Y * ROWS)
+#define TILE_N (LOCAL_X * COLUMNS)
+#define EACH_ROW UNROLL for (int r = 0; r < ROWS; r++)
+#define EACH_COLUMN UNROLL for (int c = 0; c < COLUMNS; c++)
+
+KERNEL void register_tile(
+        int M, int N, int K, int a_step, int b_step, __global const stored *restrict A,
+        __global const stored *restrict B, __global stored *restrict C, EPILOGUE_PARAMETERS) {
+    __local real a_tile[TILE_M * DEPTH], b_tile[DEPTH * TILE_N];
+    const int x = get_local_id(0), y = get_local_id(1), item = y * LOCAL_X + x;
+    const int m0 = get_group_id(1) * TILE_M, n0 = get_group_id(0) * TILE_N, g = get_global_id(2);
+
+    real sums[ROWS][COLUMNS];
+    EACH_ROW EACH_COLUMN sums[r][c] = (real)0;
+    for (int k0 = 0; k0 < K; k0 += DEPTH) {
+        for (int cell = item; cell < TILE_M * DEPTH; cell += LOCAL_X * LOCAL_Y) {
+            const int m = m0 + cell / DEPTH, k = k0 + cell % DEPTH;
+            a_tile[cell] = LOAD_IF(A, g * a_step + m * K + k, m < M && k < K);
+        }
+        for (int cell = item; cell < DEPTH * TILE_N; cell += LOCAL_X * LOCAL_Y) {
+            const int k = k0 + cell / TILE_N, n = n0 + cell % TILE_N;
+            b_tile[cell] = LOAD_IF(B, g * b_step + k * N + n, k < K && n < N);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);  // nobody reads a tile until it is whole
+
+        for (int k = 0; k < DEPTH; k++) {
+            real a[ROWS], b[COLUMNS];
+            EACH_ROW a[r] = a_tile[(r * LOCAL_Y + y) * DEPTH + k];
+            EACH_COLUMN b[c] = b_tile[k * TILE_N + c * LOCAL_X + x];
+            EACH_ROW EACH_COLUMN sums[r][c] = MAD(a[r], b[c], sums[r][c]);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);  // nobody overwrites a tile that is still being read
+    }
+
+    EACH_ROW EACH_COLUMN {
+        const int m = m0 + r * LOCAL_Y + y, n = n0 + c * LOCAL_X + x;
+        if (m < M && n < N) STORE(C, (g * M + m) * N + n, FINISH((float)sums[r][c], g, m, n));
+    }
+}

@@ -1,0 +1,52 @@
+// Register-tile GEMM. Each work-item makes ROWS x COLUMNS cells of C, from tiles in local memory.
+//
+// A group makes a TILE_M x TILE_N tile of C. For each DEPTH of K, its items together copy a tile
+// of A and one of B into local memory, so that a cell is fetched once a group, not once an item.
+// Items past the edge of C still help to copy, and every item must reach both barriers.
+//
+// An item keeps its sums in registers, so ROWS + COLUMNS reads of local memory feed
+// ROWS * COLUMNS multiplications. Its cells lie a local size apart: neighbours stay neighbours.
+
+#define TILE_M (LOCAL_Y * ROWS)
+#define TILE_N (LOCAL_X * COLUMNS)
+#define EACH_ROW for (int r = 0; r < ROWS; r++)
+#define EACH_COLUMN for (int c = 0; c < COLUMNS; c++)
+
+uniform int K, a_step, b_step;
+layout(std430, binding = 0) readonly buffer BufferA { stored A[]; };
+layout(std430, binding = 1) readonly buffer BufferB { stored B[]; };
+layout(std430, binding = 2) buffer BufferC { stored C[]; };
+
+shared real a_tile[TILE_M * DEPTH], b_tile[DEPTH * TILE_N];
+
+void main() {
+    int x = LOCAL_ID.x, y = LOCAL_ID.y, item = y * LOCAL_X + x;
+    int m0 = GROUP_ID.y * TILE_M, n0 = GROUP_ID.x * TILE_N, g = GLOBAL_ID.z;
+
+    real sums[ROWS][COLUMNS];
+    EACH_ROW EACH_COLUMN sums[r][c] = real(0);
+    for (int k0 = 0; k0 < K; k0 += DEPTH) {
+        for (int cell = item; cell < TILE_M * DEPTH; cell += LOCAL_X * LOCAL_Y) {
+            int m = m0 + cell / DEPTH, k = k0 + cell % DEPTH;
+            a_tile[cell] = LOAD_IF(A, g * a_step + m * K + k, m < M && k < K);
+        }
+        for (int cell = item; cell < DEPTH * TILE_N; cell += LOCAL_X * LOCAL_Y) {
+            int k = k0 + cell / TILE_N, n = n0 + cell % TILE_N;
+            b_tile[cell] = LOAD_IF(B, g * b_step + k * N + n, k < K && n < N);
+        }
+        barrier();  // nobody reads a tile until it is whole
+
+        for (int k = 0; k < DEPTH; k++) {
+            real a[ROWS], b[COLUMNS];
+            EACH_ROW a[r] = a_tile[(r * LOCAL_Y + y) * DEPTH + k];
+            EACH_COLUMN b[c] = b_tile[k * TILE_N + c * LOCAL_X + x];
+            EACH_ROW EACH_COLUMN sums[r][c] = MAD(a[r], b[c], sums[r][c]);
+        }
+        barrier();  // nobody overwrites a tile that is still being read
+    }
+
+    EACH_ROW EACH_COLUMN {
+        int m = m0 + r * LOCAL_Y + y, n = n0 + c * LOCAL_X + x;
+        if (m < M && n < N) STORE(C, (g * M + m) * N + n, FINISH(float(sums[r][c]), g, m, n));
+    }
+}

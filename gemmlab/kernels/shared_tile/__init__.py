@@ -1,0 +1,31 @@
+"""A workgroup fetches each cell of A and B once, into local memory, for all its items."""
+
+from dataclasses import replace
+
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.common.products import dense_product, product_footprint
+from gemmlab.kernels.footprint import Blocks
+from gemmlab.kernels.variant import Parameter, Setting, Variant, parameters
+from gemmlab.problems import Gemm
+
+
+class SharedTile(Variant):
+    name = "shared_tile"
+    kind = "gemm"
+    rank = 3
+    summary = "the group copies tiles of A and B into local memory, and its items share them"
+    precisions = ("fp32", "mixed")
+    axes = ("n", "m")
+    default_local_size = (16, 16)
+    parameters = parameters(
+        Parameter("depth", (4, 8, 16, 32, 64), 16, "length of K that one local tile holds", most=64)
+    )
+
+    def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
+        problem, (x, y, _), depth = setting.problem, setting.local_size, setting.params["depth"]
+        rows, columns = Blocks(problem.m, 1, y), Blocks(problem.n, 0, x)
+        footprint = replace(product_footprint(problem, rows, columns, depth), staged=True)
+        return dense_product(setting, footprint, 4 * depth * (y + x))
+
+
+VARIANT = SharedTile()
