@@ -17,7 +17,8 @@ class Tensor:
     """One buffer or image, and the logical array that it holds."""
 
     name: str
-    role: Literal["input", "intermediate", "output"]
+    #: Scratch memory holds no matrix, so it is neither drawn nor offered for inspection.
+    role: Literal["input", "intermediate", "output", "scratch"]
     layout: Layout
     dtype: str
     #: The logical values to upload. Without them the memory starts as NaN.

@@ -26,7 +26,8 @@ class Spread(ABC):
 
     size: int
     axis: int
-    items: int  # the local size on that axis
+    #: The local size on that axis; 1 where its items all share the same indices.
+    items: int
 
     @property
     @abstractmethod
@@ -41,7 +42,7 @@ class Spread(ABC):
 
     def indices(self, group: Id, local: Id | None) -> Array:
         """The indices of one item, or with no `local` of a whole group, ascending."""
-        chosen = range(self.items) if local is None else [local[self.axis]]
+        chosen = range(self.items) if local is None else [local[self.axis] % self.items]
         dealt = np.sort(np.concatenate([self._dealt(group[self.axis], one) for one in chosen]))
         inside: Array = dealt[dealt < self.size]
         return inside

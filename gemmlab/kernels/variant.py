@@ -64,6 +64,8 @@ class Variant(ABC):
     axes: tuple[str, ...]
     parameters: Mapping[str, Parameter] = {}
     default_local_size: tuple[int, ...]
+    #: The `Device.features` that it cannot run without.
+    needs: frozenset[str] = frozenset()
     #: The place in listings: the ladder in its order, then the rest.
     rank: int = 100
 

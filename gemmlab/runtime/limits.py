@@ -45,17 +45,18 @@ def check_local_size(local_size: tuple[int, ...], device: Device) -> None:
             )
 
 
-def check_local_memory(needed: int, device: Device) -> None:
-    if needed > device.limits.local_memory_bytes:
+def check_local_memory(needed: int, device: Device, limit: int | None = None) -> None:
+    limit = limit or device.limits.local_memory_bytes
+    if needed > limit:
         raise ConfigError(
             f"a workgroup needs {format_bytes(needed)} of local memory; {device.name} has "
-            f"{format_bytes(device.limits.local_memory_bytes)}"
+            f"{format_bytes(limit)}"
         )
 
 
 def _check_launch(launch: Launch, device: Device) -> None:
     check_local_size(launch.local_size, device)
-    check_local_memory(launch.local_memory_bytes, device)
+    check_local_memory(launch.local_memory_bytes, device, launch.local_memory_limit)
     items = max(g * size for g, size in zip(launch.groups, launch.local_size, strict=True))
     if items >= 2**31:
         raise ConfigError(f"{items:,} work-items on one axis cannot be numbered in 32 bits")

@@ -16,18 +16,22 @@ from gemmlab.runtime.limits import GUARD_BYTES, check_local_memory
 from gemmlab.runtime.plan import Launch, Resource, Use
 from gemmlab.sizes import format_shape
 
+_SM_90A_MARK = "//sm_90a "
+
 
 class Buffer(Memory):
     def __init__(self, queue: Any, resource: Resource) -> None:
         super().__init__(resource)
         self._queue = queue
-        self._whole_bytes = self.padded_bytes + 2 * GUARD_BYTES
+        # Oclgrind takes a sub-buffer for its parent, so guard bands would hide overruns from it.
+        self._guard = 0 if queue.device.platform.name == "Oclgrind" else GUARD_BYTES
+        self._whole_bytes = self.padded_bytes + 2 * self._guard
         self._whole = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, self._whole_bytes)
-        self.handle = self._whole.get_sub_region(GUARD_BYTES, self.padded_bytes)
+        self.handle = self._whole.get_sub_region(self._guard, self.padded_bytes)
 
     def write(self, data: Array) -> None:
-        self._fill(0, GUARD_BYTES)
-        self._fill(GUARD_BYTES + self.padded_bytes - 4, GUARD_BYTES + 4)
+        self._fill(0, max(self._guard, 4))
+        self._fill(self._guard + self.padded_bytes - 4, self._guard + 4)
         if data.size:
             cl.enqueue_copy(self._queue, self.handle, data)
 
@@ -41,6 +45,8 @@ class Buffer(Memory):
         return data
 
     def guards(self) -> Sequence[Array]:
+        if not self._guard:
+            return ()
         bands = np.empty((2, GUARD_BYTES), np.uint8)
         for band, start in zip(bands, (0, GUARD_BYTES + self.padded_bytes), strict=True):
             cl.enqueue_copy(self._queue, band, self._whole, src_offset=start)
@@ -123,9 +129,11 @@ class OpenCL(Backend):
     def compile(self, launch: Launch) -> Kernel:
         try:
             program = cl.Program(self._context, launch.source.text).build()
+            if retargets := _SM_90A_MARK in launch.source.text:
+                program = self._for_sm_90a(program)
         except cl.Error as error:
             log = _build_log(str(error), launch.source.filename)
-            raise CompileError(f"{launch.source.filename} does not compile:\n{log}") from None
+            raise launch.source.rejected(log) from None
         names = program.get_info(cl.program_info.KERNEL_NAMES).split(";")
         if launch.entry not in names:
             raise CompileError(
@@ -134,7 +142,8 @@ class OpenCL(Backend):
             )
         kernel = cl.Kernel(program, launch.entry)
         used = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._handle)
-        check_local_memory(used, self._device)
+        if not retargets:  # there the assembler has judged it, and OpenCL's figure is too low
+            check_local_memory(used, self._device)
         return Kernel(kernel)
 
     def allocate(self, resource: Resource) -> Memory:
@@ -151,6 +160,16 @@ class OpenCL(Backend):
 
     def close(self) -> None:
         self._queue.finish()
+
+    def _for_sm_90a(self, program: Any) -> Any:
+        """Load NVIDIA's PTX again, with the marked instructions that only this target has."""
+        ptx = program.get_info(cl.program_info.BINARIES)[0].decode(errors="replace")
+        version = re.search(r"\.version (.*)", ptx)
+        # Assemblers before PTX 8.6 encode the strides of a tensor map wrongly.
+        if not version or _version(version[1]) < [8, 6] or ".target sm_90" not in ptx:
+            raise CompileError("instructions for sm_90a need a Hopper GPU and PTX 8.6 or newer")
+        ptx = ptx.replace(".target sm_90", ".target sm_90a").replace(_SM_90A_MARK, "")
+        return cl.Program(self._context, [self._handle], [ptx.encode()]).build()
 
     def _prepare(
         self, launch: Launch, program: Kernel, memory: dict[str, Any]

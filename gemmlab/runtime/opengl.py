@@ -11,7 +11,7 @@ import moderngl
 import numpy as np
 
 from gemmlab.arrays import Array
-from gemmlab.errors import CompileError, ConfigError
+from gemmlab.errors import ConfigError
 from gemmlab.runtime import opengl_context
 from gemmlab.runtime.backend import POISON, Backend, Memory, Program, Step
 from gemmlab.runtime.device import Device
@@ -155,7 +155,7 @@ class OpenGL(Backend):
         try:
             shader = self._gl.compute_shader(text)
         except moderngl.Error as error:
-            raise CompileError(f"{filename} does not compile:\n{_log(error, filename)}") from None
+            raise launch.source.rejected(_log(error, filename)) from None
         self._context.check(f"compiling {filename}")
         return Shader(shader)
 

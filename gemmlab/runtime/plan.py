@@ -1,10 +1,13 @@
 """A plan is plain data: the memory that a run needs, and its launches in order."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+
+from gemmlab.errors import CompileError
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,17 @@ class Source:
         # Compilers then report the lines of the kernel's own file.
         return f"{self.preamble}\n#line 1\n{self.body}" if self.preamble else self.body
 
+    def rejected(self, log: str) -> CompileError:
+        """The error for a compiler's log, quoting each line of the file where it is first named."""
+        unquoted = dict(enumerate(self.body.splitlines(), 1))
+        message = [f"{self.filename} does not compile:"]
+        for entry in log.splitlines():
+            message.append(entry)
+            place = re.search(rf"{re.escape(self.filename)}:(\d+)", entry)
+            if place and (line := unquoted.pop(int(place[1]), None)) and line not in log:
+                message.append(f"{place[1]:>5} | {line}")
+        return CompileError("\n".join(message))
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -66,6 +80,8 @@ class Launch:
     local_size: tuple[int, int, int]
     arguments: Mapping[str, Argument]
     local_memory_bytes: int = 0
+    #: Set where a probe has shown that the device holds more than it reports.
+    local_memory_limit: int | None = None
 
     @property
     def uses(self) -> list[Use]:

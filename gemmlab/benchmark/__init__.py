@@ -1,0 +1,1 @@
+"""Our kernels beside the installed libraries, in one run (docs/performance.md)."""

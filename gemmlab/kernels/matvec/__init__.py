@@ -1,0 +1,58 @@
+"""A large matrix times a few columns, where the whole cost is reading A once."""
+
+from dataclasses import replace
+
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.common.products import (
+    SPLIT_K,
+    part_length,
+    parts_for_loop_cap,
+    product_footprint,
+    split_product,
+)
+from gemmlab.kernels.footprint import Blocks, Sweep
+from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
+from gemmlab.problems import Gemm, Precision
+from gemmlab.runtime.device import Device
+from gemmlab.sizes import cdiv, next_power_of_two
+
+
+class Matvec(Variant):
+    name = "matvec"
+    kind = "gemm"
+    rank = 22
+    summary = "few columns: streams A once, with the group's items sharing out K"
+    precisions = ("fp32", "mixed")
+    axes = ("k", "m")
+    default_local_size = (32, 4)
+    parameters = parameters(
+        Parameter("rows", (1, 2, 4, 8), 2, "rows of C per work-item"),
+        Parameter("columns", (1, 2, 4), 1, "columns of C per work-item"),
+        SPLIT_K,
+    )
+
+    def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
+        columns = min(next_power_of_two(problem.n), 4)
+        block = {"rows": min(next_power_of_two(problem.m), 2 * columns), "columns": columns}
+        if device.kind == "cpu":
+            return (1, 8), block | {"split_k": parts_for_loop_cap(problem.k, device, 1)}
+        items = min(128, device.limits.max_local_items)
+        sharing = min(next_power_of_two(cdiv(problem.k, 16)), items)
+        down = items // sharing
+        groups = problem.batch * cdiv(problem.m, block["rows"] * down) * cdiv(problem.n, columns)
+        parts = min(4 * device.limits.compute_units // max(groups, 1), problem.k // (32 * sharing))
+        return (sharing, down), block | {"split_k": max(parts, 1)}
+
+    def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
+        problem, (x, y, _) = setting.problem, setting.local_size
+        rows, columns = setting.params["rows"], setting.params["columns"]
+        footprint = product_footprint(
+            problem, Blocks(problem.m, 1, y, rows), Blocks(problem.n, 0, 1, columns), k_step=4 * x
+        )
+        shared_k = Sweep(part_length(setting, 4 * x), 0, x, takers=x, run=4)
+        local_bytes = 4 * rows * columns * x * y if x > 1 else 0
+        facts = {"B_IS_VECTOR": problem.n == 1 and problem.k % 4 == 0}
+        return split_product(setting, replace(footprint, k_spread=shared_k), local_bytes, facts)
+
+
+VARIANT = Matvec()

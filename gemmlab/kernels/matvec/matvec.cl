@@ -1,0 +1,48 @@
+// A large matrix times a few columns. Each value of A is used only COLUMNS times, so tiles gain
+// nothing: the aim is to keep the memory busy.
+//
+// Item (x, y) makes ROWS x COLUMNS sums. The items along x take turns at K, 4 at a time, so that
+// together they read whole rows of A. A tree in local memory then adds their sums up.
+
+#define FOR_BLOCK UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int c = 0; c < COLUMNS; c++)
+
+// B[k..k+3, n], with zeros from row k + left on.
+INLINE float4 column_quad(__global const stored *restrict B, int N, int k, int n, int left) {
+    if (B_IS_VECTOR) return LOAD4(B, k);
+    return (float4)(LOAD(B, k * N + n), LOAD_IF(B, (k + 1) * N + n, left > 1),
+                    LOAD_IF(B, (k + 2) * N + n, left > 2), LOAD_IF(B, (k + 3) * N + n, left > 3));
+}
+
+KERNEL void matvec(int M, int N, int K, int a_step, int b_step, int batch, int k_part,
+                   __global const stored *restrict A, __global const stored *restrict B,
+                   __global result *restrict C, EPILOGUE_PARAMETERS) {
+    const int x = get_local_id(0), y = get_local_id(1), z = get_group_id(2);
+    const int m0 = get_global_id(1) * ROWS, n0 = get_group_id(0) * COLUMNS;
+    const int k0 = z / batch * k_part, k1 = m0 < M ? k0 + min(k_part, K - k0) : 0;
+    A += z % batch * a_step;
+    B += z % batch * b_step;
+
+    float4 lanes[ROWS][COLUMNS];
+    FOR_BLOCK lanes[r][c] = 0.0f;
+#pragma unroll 2
+    for (int k = k0 + 4 * x; k < k1; k += 4 * LOCAL_X) {
+        const int left = K_ALIGNED ? 4 : k1 - k;
+        float4 a[ROWS], b[COLUMNS];
+        UNROLL for (int r = 0; r < ROWS; r++) a[r] = LOAD_QUAD(A, min(m0 + r, M - 1) * K + k, left, K_ALIGNED);
+        UNROLL for (int c = 0; c < COLUMNS; c++) b[c] = column_quad(B, N, k, min(n0 + c, N - 1), left);
+        FOR_BLOCK lanes[r][c] = MAD4(a[r], b[c], lanes[r][c]);
+    }
+    float sums[ROWS][COLUMNS];
+    FOR_BLOCK sums[r][c] = (lanes[r][c].x + lanes[r][c].y) + (lanes[r][c].z + lanes[r][c].w);
+
+#if LOCAL_X > 1
+    __local float handed[ROWS][COLUMNS][LOCAL_Y][LOCAL_X];
+    for (int alive = LOCAL_X; alive > 1; alive = (alive + 1) / 2) {
+        const int staying = (alive + 1) / 2;
+        if (x >= staying && x < alive) FOR_BLOCK handed[r][c][y][x] = sums[r][c];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (x + staying < alive) FOR_BLOCK sums[r][c] += handed[r][c][y][x + staying];
+    }
+#endif
+    if (x == 0) FOR_BLOCK WRITE_RESULT(sums[r][c], z, m0 + r, n0 + c);
+}

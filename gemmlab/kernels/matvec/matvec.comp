@@ -1,0 +1,55 @@
+// A large matrix times a few columns. Each value of A is used only COLUMNS times, so tiles gain
+// nothing: the aim is to keep the memory busy.
+//
+// Item (x, y) makes ROWS x COLUMNS sums. The items along x take turns at K, 4 at a time, so that
+// together they read whole rows of A. A tree in local memory then adds their sums up.
+
+uniform int K, a_step, b_step, batch, k_part;
+layout(std430, binding = 0) readonly buffer BufferA { stored A[]; };
+layout(std430, binding = 0) readonly buffer BufferA4 { stored4 A4[]; };
+layout(std430, binding = 1) readonly buffer BufferB { stored B[]; };
+layout(std430, binding = 1) readonly buffer BufferB4 { stored4 B4[]; };
+
+#if LOCAL_X > 1
+shared float handed[ROWS * COLUMNS][LOCAL_Y][LOCAL_X];
+#endif
+
+#define FOR_BLOCK for (int r = 0; r < ROWS; r++) for (int c = 0; c < COLUMNS; c++)
+
+// Four cells down a column of B from offset i, with zeros from the `left`th on.
+vec4 column_quad(int i, int left) {
+    if (B_IS_VECTOR == 1) return LOAD4(B4, i);
+    return vec4(LOAD(B, i), LOAD_IF(B, i + N, left > 1),
+                LOAD_IF(B, i + 2 * N, left > 2), LOAD_IF(B, i + 3 * N, left > 3));
+}
+
+void main() {
+    int x = LOCAL_ID.x, y = LOCAL_ID.y, z = GROUP_ID.z;
+    int m0 = GLOBAL_ID.y * ROWS, n0 = GROUP_ID.x * COLUMNS;
+    int k0 = z / batch * k_part, k1 = m0 < M ? k0 + min(k_part, K - k0) : 0;
+    int a_start = z % batch * a_step, b_start = z % batch * b_step;
+
+    vec4 lanes[ROWS][COLUMNS];
+    FOR_BLOCK lanes[r][c] = vec4(0.0);
+    for (int k = k0 + 4 * x; k < k1; k += 4 * LOCAL_X) {
+        int left = K_ALIGNED == 1 ? 4 : k1 - k;
+        vec4 a[ROWS], b[COLUMNS];
+        for (int r = 0; r < ROWS; r++) {
+            a[r] = LOAD_QUAD(A, A4, a_start + min(m0 + r, M - 1) * K + k, left, K_ALIGNED);
+        }
+        for (int c = 0; c < COLUMNS; c++) b[c] = column_quad(b_start + k * N + min(n0 + c, N - 1), left);
+        FOR_BLOCK lanes[r][c] = MAD4(a[r], b[c], lanes[r][c]);
+    }
+    float sums[ROWS][COLUMNS];
+    FOR_BLOCK sums[r][c] = (lanes[r][c].x + lanes[r][c].y) + (lanes[r][c].z + lanes[r][c].w);
+
+#if LOCAL_X > 1
+    for (int alive = LOCAL_X; alive > 1; alive = (alive + 1) / 2) {
+        int staying = (alive + 1) / 2;
+        if (x >= staying && x < alive) FOR_BLOCK handed[r * COLUMNS + c][y][x] = sums[r][c];
+        barrier();
+        if (x + staying < alive) FOR_BLOCK sums[r][c] += handed[r * COLUMNS + c][y][x + staying];
+    }
+#endif
+    if (x == 0) FOR_BLOCK write_result(sums[r][c], z, m0 + r, n0 + c);
+}

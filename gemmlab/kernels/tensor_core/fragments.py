@@ -1,0 +1,73 @@
+"""Which sums each work-item of a warpgroup holds. The hardware fixes this, not the kernel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gemmlab.kernels.footprint import Cells, Footprint, Id, Owners
+from gemmlab.sizes import cdiv
+
+WARPGROUP = 128
+WARPGROUP_ROWS = 64
+DEPTH = 64
+
+
+@dataclass(frozen=True)
+class Fragments(Footprint):
+    """Lane l of warp w holds rows `16w + l//4` and 8 below, in columns `2(l%4)` and next of every 8.
+
+    The group's last warpgroup only loads, so it owns nothing.
+    """
+
+    sizes: tuple[int, int, int, int]  # batch, M, N, K
+    teams: int  # warpgroups that multiply
+    span: int  # columns of all of a group's tiles
+    batched: tuple[bool, bool]
+    inputs: tuple[str, ...]
+    output: str = "C"
+    staged: bool = True
+
+    @property
+    def height(self) -> int:
+        return self.teams * WARPGROUP_ROWS
+
+    @property
+    def groups(self) -> Id:
+        batch, m, n, _ = self.sizes
+        return cdiv(n, self.span), cdiv(m, self.height), batch
+
+    @property
+    def steps(self) -> int:
+        return cdiv(self.sizes[3], DEPTH)
+
+    @property
+    def busy_items(self) -> int:
+        batch, m, n, _ = self.sizes
+        down = m // 16 * 8 + min(m % 16, 8)
+        return batch * down * (n // self.span * 4 + min(cdiv(n % self.span, 2), 4))
+
+    def owner(self, *cell: Any) -> Owners:
+        g, m, n = np.broadcast_arrays(*cell)
+        lane = m % WARPGROUP_ROWS // 16 * 32 + m % 8 * 4 + n % 8 // 2
+        group = np.stack([n // self.span, m // self.height, g])
+        return group, np.stack([lane, m % self.height // WARPGROUP_ROWS, np.zeros_like(g)])
+
+    def writes(self, group: Id, local: Id | None = None) -> Cells:
+        rows, columns = np.arange(self.height), np.arange(self.span)
+        if local:
+            lane, team, _ = local
+            first = team * WARPGROUP_ROWS + lane // 32 * 16 + lane % 32 // 4
+            rows = rows[(rows == first) | (rows == first + 8)]
+            columns = columns[columns % 8 // 2 == lane % 4]
+        rows, columns = rows + group[1] * self.height, columns + group[0] * self.span
+        return np.array([group[2]]), rows[rows < self.sizes[1]], columns[columns < self.sizes[2]]
+
+    def reads(
+        self, group: Id, local: Id | None = None, step: int | None = None
+    ) -> dict[str, Cells]:
+        g, m, n = self.writes(group, local)
+        k = np.arange(self.sizes[3] if m.size and n.size else 0)
+        k = k if step is None else k[k // DEPTH == step]
+        a_member, b_member = (g * batched for batched in self.batched)
+        return {self.inputs[0]: (a_member, m, k), self.inputs[1]: (b_member, k, n)}

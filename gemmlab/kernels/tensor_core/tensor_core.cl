@@ -1,0 +1,88 @@
+// GEMM on Hopper's tensor cores. A group makes `tiles` tiles of TILE_M x COLUMNS, side by side.
+//
+// The work is shared by role. One work-item of the last warpgroup tells the copy engine what to
+// fetch; each other warpgroup has the tensor cores multiply 64 rows. Between them lies a ring of
+// STAGES slots in local memory, each with two gates:
+//
+//     loader --copy_box--> [ slot: A TILE_M x 64 | B 64 x COLUMNS ] --MULTIPLY--> sums
+//        ^                          `filled` opens ^                  |
+//        +-------------------------- `emptied` opens <----------------+
+//
+// The loader runs ahead, also into the next tile while the last one is being written.
+
+#define TEAMS (LOCAL_Y - 1)
+#define TILE_M (64 * TEAMS)
+#define BOX_BYTES (64 * DEPTH * 2)  // a team's rows of A, or 64 columns of B
+#define SLOT_BYTES ((TEAMS + COLUMNS / 64) * BOX_BYTES)
+
+KERNEL void tensor_core(int M, int N, int K, int a_members, int b_members, int tiles,
+                        __global const half *A, __global const half *B,  // read through the maps
+                        __global const uchar *maps, __global half *restrict C, EPILOGUE_PARAMETERS) {
+    __local uchar ring[STAGES * SLOT_BYTES + 1024];
+    __local ulong filled[STAGES], emptied[STAGES];
+    const uint slots = (ADDRESS(ring) + 1023) & ~1023;  // the swizzle repeats every 1024 bytes
+    const int lane = get_local_id(0), team = get_local_id(1), g = get_group_id(2);
+    const int m0 = get_group_id(1) * TILE_M, first = get_group_id(0) * tiles * COLUMNS;
+    const int end = first + min(tiles * COLUMNS, N - first);
+
+    if (team == 0 && lane < STAGES) {
+        gate_init(ADDRESS(filled + lane), 1);
+        gate_init(ADDRESS(emptied + lane), TEAMS);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    uint turn = 0;  // steps so far: slot turn % STAGES, on lap turn / STAGES of the ring
+    if (team == TEAMS) {
+        if (lane != 0) return;
+        const ulong a_map = (ulong)maps, b_map = a_map + MAP_BYTES;
+        use_map(a_map);
+        use_map(b_map);
+        for (int n0 = first; n0 < end; n0 += COLUMNS) for (int k = 0; k < K; k += DEPTH, turn++) {
+            const uint slot = slots + turn % STAGES * SLOT_BYTES, gate = ADDRESS(filled + turn % STAGES);
+            gate_wait(ADDRESS(emptied + turn % STAGES), ~(turn / STAGES) & 1);
+            gate_announce(gate, SLOT_BYTES);
+            copy_box(slot, a_map, k, m0, min(g, a_members - 1), gate);
+            UNROLL for (int box = 0; box < COLUMNS / 64; box++) {
+                copy_box(slot + (TEAMS + box) * BOX_BYTES, b_map, n0 + 64 * box, k, min(g, b_members - 1), gate);
+            }
+        }
+        return;
+    }
+
+    for (int n0 = first; n0 < end; n0 += COLUMNS) {
+        float sums[COLUMNS / 2];
+        UNROLL for (int i = 0; i < COLUMNS / 2; i++) sums[i] = 0.0f;
+        PIN(sums);
+        for (int k = 0; k < K; k += DEPTH, turn++) {
+            const uint slot = slots + turn % STAGES * SLOT_BYTES;
+            gate_wait(ADDRESS(filled + turn % STAGES), turn / STAGES & 1);
+            BEGIN_BATCH();
+            UNROLL for (int j = 0; j < DEPTH; j += 16) {
+                MULTIPLY(sums, tile_at(slot + team * BOX_BYTES + 2 * j, BOX_BYTES),
+                         tile_at(slot + TEAMS * BOX_BYTES + 128 * j, BOX_BYTES));
+            }
+            END_BATCH();
+            WAIT_FOR_ALL_BUT(1);  // so the step before this one is done with its slot
+            if (k > 0 && lane == 0) gate_arrive(ADDRESS(emptied + (turn - 1) % STAGES));
+        }
+        WAIT_FOR_ALL_BUT(0);
+        PIN(sums);
+        if (K > 0 && lane == 0) gate_arrive(ADDRESS(emptied + (turn - 1) % STAGES));
+
+        // Of every 8 columns, a lane holds a pair in one row and a pair 8 rows below.
+        UNROLL for (int i = 0; i < COLUMNS / 2; i += 2) {
+            const int m = m0 + 64 * team + lane / 32 * 16 + lane % 32 / 4 + i % 4 * 4;
+            const int n = n0 + i / 4 * 8 + lane % 4 * 2;
+            if (m >= M || n >= N) continue;
+            const float2 pair = (float2)(FINISH(sums[i], g, m, n),
+                                         N_EVEN || n + 1 < N ? FINISH(sums[i + 1], g, m, n + 1) : 0.0f);
+            __global half *cell = C + (g * M + m) * N + n;
+#if N_EVEN
+            store_pair(cell, pair);
+#else
+            vstore_half(pair.x, 0, cell);
+            if (n + 1 < N) vstore_half(pair.y, 1, cell);
+#endif
+        }
+    }
+}

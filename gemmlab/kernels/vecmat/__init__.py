@@ -1,0 +1,56 @@
+"""A few rows times a large matrix, where the whole cost is reading B once."""
+
+from dataclasses import replace
+
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.common.products import (
+    SPLIT_K,
+    part_length,
+    parts_for_loop_cap,
+    product_footprint,
+    split_product,
+)
+from gemmlab.kernels.footprint import Blocks, Sweep
+from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
+from gemmlab.problems import Gemm, Precision
+from gemmlab.runtime.device import Device
+from gemmlab.sizes import cdiv, next_power_of_two
+
+
+class Vecmat(Variant):
+    name = "vecmat"
+    kind = "gemm"
+    rank = 21
+    summary = "few rows: streams B once, with the group's items sharing out K"
+    precisions = ("fp32", "mixed")
+    axes = ("n", "k")
+    default_local_size = (16, 16)
+    parameters = parameters(
+        Parameter("rows", (1, 2, 4, 8, 16), 1, "rows of C per work-item"), SPLIT_K
+    )
+
+    def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
+        rows = min(next_power_of_two(problem.m), 8)
+        if device.kind == "cpu":
+            parts = parts_for_loop_cap(problem.k, device, 1)
+            return (16, 1), {"rows": rows, "split_k": parts}
+        across = min(next_power_of_two(cdiv(problem.n, 4)), 8)
+        items = min(512 if rows < 4 else 128, device.limits.max_local_items)
+        sharing = min(items // across, next_power_of_two(cdiv(problem.k, 16)))
+        across = max(across, min(64 // sharing, next_power_of_two(cdiv(problem.n, 4))))
+        groups = problem.batch * cdiv(problem.m, rows) * cdiv(problem.n, 4 * across)
+        wanted = 384 * device.limits.compute_units // (across * sharing)
+        parts = min(wanted // max(groups, 1), problem.k // (16 * sharing))
+        return (across, sharing), {"rows": rows, "split_k": max(parts, 1)}
+
+    def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
+        problem, (x, y, _), rows = setting.problem, setting.local_size, setting.params["rows"]
+        footprint = product_footprint(
+            problem, Blocks(problem.m, 1, 1, rows), Blocks(problem.n, 0, x, 4), k_step=4 * y
+        )
+        shared_k = Sweep(part_length(setting, 4 * y), 1, y, takers=y, run=4)
+        local_bytes = 16 * rows * x * y if y > 1 else 0
+        return split_product(setting, replace(footprint, k_spread=shared_k), local_bytes)
+
+
+VARIANT = Vecmat()
