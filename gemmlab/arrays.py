@@ -10,5 +10,5 @@ Array: TypeAlias = NDArray[Any]
 
 def rounded(values: Array, dtype: DTypeLike) -> Array:
     """`values` as `dtype`. Overflow gives infinity quietly: the check names it later."""
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         return values.astype(dtype, copy=False)

@@ -25,7 +25,7 @@ from gemmlab.problems import Check, Problem, Reduce
 from gemmlab.problems.check import confirmed, failed, judge
 from gemmlab.problems.reference import Tolerance
 from gemmlab.runtime.device import Device
-from gemmlab.runtime.discovery import matching_devices
+from gemmlab.runtime.discovery import matching_devices, require_present
 from gemmlab.runtime.messages import ONE_PASS, Execute, Outcome, Sampling
 from gemmlab.runtime.worker import Worker, worker_for
 from gemmlab.timing import Timing, timing_of
@@ -80,7 +80,11 @@ class Job:
             _pack_seconds.setdefault(problem, {})[keys[name]] = time.perf_counter() - start
             return packed
 
-        request = Execute(device, plan, tuple(read), sampling)
+        if not self.worker:
+            require_present(device)
+        # A kernel that fits the time limit once must not fail for being timed several times.
+        cutoff = min(sampling.cutoff, self.timeout / (2 * (sampling.least + 1)))
+        request = Execute(device, plan, tuple(read), replace(sampling, cutoff=cutoff))
         return (self.worker or worker_for(device)).execute(
             request, content, self.timeout, self.cancel
         )

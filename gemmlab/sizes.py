@@ -30,7 +30,9 @@ def parse_shape(name: str, shape: object, least: int = 0) -> tuple[int, ...]:
     """Read 8, (8, 8), or text as people type it: "8x8", "8X8", "8×8", "8*8", "(8, 8)"."""
     if isinstance(shape, str):
         parts = re.split(r"\s*[xX×*,]\s*|\s+", shape.strip().strip("()[]").strip().rstrip(","))
-        if not all(part.isdecimal() for part in parts):
+        # Read as separators, the commas in "1,024x512" would silently give another shape.
+        thousands = re.search(r",0\d", shape) or ("," in shape and re.search(r"[xX×*]", shape))
+        if thousands or not all(part.isdecimal() for part in parts):
             raise ConfigError(f"cannot read {name} {shape!r}; write whole numbers such as 8x8")
         shape = [int(part) for part in parts]
     sizes = shape if isinstance(shape, Iterable) else [shape]

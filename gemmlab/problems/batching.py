@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gemmlab.arrays import Array
 from gemmlab.errors import ConfigError
-from gemmlab.problems.operands import index_list
+from gemmlab.problems.operands import broadcasts_to, index_list
 
 Shape = tuple[int, ...]
 
@@ -72,7 +72,7 @@ def match_batches(
     if out_index is None:
         return Batching(a, b, products, products, a_list, b_list, None)
     count = math.prod(products)
-    output = c if math.prod(c) > count else products
+    output = c if math.prod(c) >= count and not broadcasts_to(c, products) else products
     out_list = index_list("out_index", out_index, math.prod(output))
     if len(out_list) != count:
         raise ConfigError(f"out_index has {len(out_list)} entries for {count} products")

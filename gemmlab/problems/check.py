@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from gemmlab.arrays import Array, rounded
-from gemmlab.problems.reference import Cells, Tolerance
+from gemmlab.problems.reference import Cells, Reference, Tolerance
 
 _CHUNK = 1 << 15  # cells judged at a time, so that the temporaries stay in cache
 
@@ -86,7 +86,10 @@ def judge(output: Array, tolerance: Tolerance) -> Check:
             return Check("fail", _failure(output, tolerance, wrong, cell), relative_error)
         cause = f"{suspects.size:,} of {flat.size:,} cells are further off than rounding usually is"
         return Check("warn", f"{cause}; {_digits_lost(tolerance, relative)}", relative_error)
-    if widest_bound > reference.root_mean_square / 10 and reference.quadrature.any():
+    if np.isnan(flat[0]) and np.isnan(flat).all():
+        cause = "the whole answer is NaN, which a kernel that wrote nothing would give too"
+        return Check("warn", cause, relative_error)
+    if widest_bound > reference.root_mean_square / 10 and _sums_something(reference):
         cause = "the tolerance is over a tenth of a typical result here, so it decides nothing"
         return Check("warn", f"{cause}; {_digits_lost(tolerance, relative)}", relative_error)
     reason = f"the largest error is {ratios.max():.0%} of the tolerance"
@@ -107,6 +110,11 @@ def _measure(flat: Array, tolerance: Tolerance, cells: Cells) -> tuple[Array, Ar
         return errors, tight, errors / tight
 
 
+def _sums_something(reference: Reference) -> bool:
+    """Whether any finite cell has a term that is not zero. The others are held to be exact."""
+    return bool(reference.quadrature[np.isfinite(reference.value)].any())
+
+
 def _failure(output: Array, tolerance: Tolerance, wrong: Array, cell: int) -> str:
     reference = tolerance.reference
     got, expected = output.reshape(-1)[wrong], reference.value[wrong]
@@ -121,11 +129,14 @@ def _failure(output: Array, tolerance: Tolerance, wrong: Array, cell: int) -> st
     if tolerance.half_stores:
         reach = np.maximum(reach, np.abs(reference.product[wrong]) + reach)
     saturated = ~np.isfinite(got) | (np.abs(got) == limit)
-    unwritten = np.isnan(got).all()
-    if not unwritten and (saturated & np.isfinite(expected) & (reach >= limit * 0.999)).all():
+    can_overflow = (saturated & np.isfinite(expected) & (reach >= limit * 0.999)).all()
+    if np.isnan(got).all():
+        unwritten = f"{count} were never written, or came out as NaN: {example}"
+        if can_overflow:  # infinity minus infinity
+            return f"{unwritten}; the likely cause is {_overflow('their sums pass it', half)}"
+        return unwritten
+    if can_overflow:
         return _overflow(f"{count} overflow ({example})", half)
-    if unwritten:
-        return f"{count} were never written, or came out as NaN: {example}"
     return f"{count} are wrong by more than rounding can explain: {example}"
 
 

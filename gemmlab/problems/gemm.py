@@ -14,6 +14,7 @@ from gemmlab.errors import ConfigError
 from gemmlab.problems.batching import match_batches
 from gemmlab.problems.operands import (
     batch_count,
+    broadcasts_to,
     overflow_on_storing,
     real_array,
     real_scalar,
@@ -66,7 +67,7 @@ class Gemm(Problem):
         #: The number of products.
         self.batch = self.batching.products
         self.shape = self.batching.output_shape + matrix_shape
-        if c is not None and not _broadcasts_to(c.shape, self.shape):
+        if c is not None and not broadcasts_to(c.shape, self.shape):
             raise ConfigError(f"c has shape {c.shape}, which does not broadcast to {self.shape}")
         bias = None if bias is None else _column_bias(real_array("bias", bias), self.n)
         self._a_depth = 1 if batch_count(a) == 1 else self.batch
@@ -170,7 +171,8 @@ class Gemm(Problem):
         return self._scatter(computed, lambda: rounded(self.c_slots(), precision.storage))
 
     def with_numpy(self, storage: str) -> Array:
-        return self._with_addends(self._sum_over_k(storage, self.alpha), storage)[0]
+        with np.errstate(invalid="ignore"):
+            return self._with_addends(self._sum_over_k(storage, self.alpha), storage)[0]
 
     def miniature(self) -> Self:
         return self._miniature
@@ -273,13 +275,8 @@ def _matrix_sizes(a: Array, b: Array) -> tuple[int, int, int]:
     return a.shape[-2] if a.ndim > 1 else 1, b.shape[-1] if b.ndim > 1 else 1, columns
 
 
-def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
-
-
 def _column_bias(bias: Array, columns: int) -> Array:
-    if not _broadcasts_to(bias.shape, (1,) * bias.ndim + (columns,)):
+    if not broadcasts_to(bias.shape, (1,) * bias.ndim + (columns,)):
         raise ConfigError(
             f"bias has shape {bias.shape}, but must hold one value for each of the {columns} "
             "columns; pass anything else as c, with beta=1"

@@ -2,6 +2,7 @@
 
 import math
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import psutil
@@ -36,9 +37,13 @@ def real_array(name: str, value: ArrayLike) -> Array:
 
 
 def real_scalar(name: str, value: object) -> float:
-    if not isinstance(value, Real) or not abs(float(value)) <= float(np.finfo("float32").max):
+    number: Any = (
+        value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
+    )
+    least, most = float(np.finfo("float32").tiny), float(np.finfo("float32").max)
+    if not isinstance(number, Real) or (number != 0 and not least <= abs(number) <= most):
         raise ConfigError(f"{name} must be a real number that float32 can hold, not {value!r}")
-    return float(value)
+    return float(number)
 
 
 def index_list(name: str, value: ArrayLike, slots: int) -> Array:
@@ -106,6 +111,11 @@ def overflow_on_storing(operands: dict[str, Array], storage: str) -> str | None:
         if lost.size:
             return f"{name} holds {lost[0]:.6g}"
     return None
+
+
+def broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
 
 
 def batch_count(stack: Array) -> int:

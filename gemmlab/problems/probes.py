@@ -1,5 +1,6 @@
 """Exact probes: operands whose sums involve no rounding, so that any error at all is a fault."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,12 +8,15 @@ import numpy as np
 
 from gemmlab.arrays import Array
 from gemmlab.problems.precision import Precision
+from gemmlab.sizes import cdiv
 
 # Random walks of this many ±1 steps stay far inside ±2048, where half holds every integer.
 _MOST_HALF_TERMS = 16384
 # 4096 × 4095 is below 2²⁴, where float32 holds every integer.
 _MOST_WIDE_TERMS = 4096
 _MOST_CANCELLING_TERMS = 512
+_LEAST_PROBED_CELLS = 12
+_MOST_REPEATED_VALUES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,11 @@ def probe_operands(
     def odd(low: int, shape: tuple[int, ...]) -> Array:
         return rng.integers(low // 2, low, shape, dtype=np.int16) * 2 + 1
 
-    a = signs(left)
-    if half_results and terms > _MOST_HALF_TERMS:
-        a *= np.isin(np.arange(terms), _choose_terms(rng, terms, _MOST_HALF_TERMS))
-    yield ProbeOperands(a, signs(right), "±1", "a term is dropped, repeated or misplaced")
+    for _ in range(_rounds_of_signs(left, right)):
+        a = signs(left)
+        if half_results and terms > _MOST_HALF_TERMS:
+            a *= np.isin(np.arange(terms), _choose_terms(rng, terms, _MOST_HALF_TERMS))
+        yield ProbeOperands(a, signs(right), "±1", "a term is dropped, repeated or misplaced")
 
     if precision.half_sums:
         return
@@ -61,6 +66,13 @@ def probe_operands(
         for factor, carried in ((a, chosen[::2]), (b, chosen[1::2])):
             factor[..., carried] *= odd(2048, (*factor.shape[:-1], len(carried)))
         yield ProbeOperands(a, b, "wide-integer", "values are rounded to less than float32")
+
+
+def _rounds_of_signs(left: tuple[int, ...], right: tuple[int, ...]) -> int:
+    """Two dropped ±1 terms cancel in every other cell, so a few cells need several draws."""
+    cells = max(math.prod(left[:-1]) * math.prod(right[:-1]), 1)
+    affordable = _MOST_REPEATED_VALUES // max(math.prod(left) + math.prod(right), 1)
+    return max(min(cdiv(_LEAST_PROBED_CELLS, cells), affordable), 1)
 
 
 def _choose_terms(rng: np.random.Generator, terms: int, most: int) -> Array:

@@ -64,6 +64,15 @@ class Problem(ABC):
             raise AttributeError(f"a problem is read-only; make a new one to change {name}")
         super().__setattr__(name, value)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Cached references hold closures over this very object.
+        return vars(self) | {"_references": {}, "_probes": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for values in self.operands.values():
+            values.flags.writeable = False
+
     @property
     @abstractmethod
     def operands(self) -> dict[str, Array]:
@@ -104,7 +113,7 @@ class Problem(ABC):
 
     def reference(self, precision: Precision) -> Reference:
         if precision.storage not in self._references:
-            with np.errstate(invalid="ignore", over="ignore"):
+            with np.errstate(all="ignore"):
                 self._references[precision.storage] = self._compute_reference(precision.storage)
         return self._references[precision.storage]
 

@@ -54,6 +54,20 @@ def matching_devices(wanted: Device | str | None) -> list[Device]:
     )
 
 
+def require_present(device: Device) -> None:
+    """Refuse a device from elsewhere, whose name would otherwise label this machine's results."""
+    present = devices()
+    if not any(_identity(each) == _identity(device) for each in present):
+        raise DeviceError(
+            f"{device}, with driver {device.driver!r}, is not on this machine; pass 'opencl', "
+            f"'opengl' or one of these: {', '.join(map(str, present)) or 'none'}"
+        )
+
+
+def _identity(device: Device) -> tuple[object, ...]:
+    return device.id, device.name, device.driver, device.locator
+
+
 @cache
 def _survey_all() -> dict[str, Survey]:
     with ThreadPoolExecutor() as pool:

@@ -17,6 +17,7 @@ _MOST_RESOURCES = 64
 
 class Executor:
     def __init__(self, device: Device) -> None:
+        self.device = device
         self._backend = load_backend(device.backend)(device)
         self._programs: OrderedDict[tuple[str, str], Program] = OrderedDict()
         self._memory: OrderedDict[Hashable, Memory] = OrderedDict()
@@ -53,12 +54,15 @@ class Executor:
         start = time.perf_counter()
         arrays = {name: memory[name].read() for name in request.read}
         transfer_seconds += time.perf_counter() - start
-        faults = self._backend.take_faults() + _overruns(plan, memory)
+        overruns = _overruns(plan, memory)
+        faults = (*self._backend.take_faults(), *overruns)
 
         passes = [first] if faults else self._sample(steps, first, request.sampling)
         stages = [_by_stage(launches, seconds) for seconds in passes]
         method = self._backend.timing_method
-        return Outcome(arrays, stages, method, compile_seconds, transfer_seconds, tuple(faults))
+        return Outcome(
+            arrays, stages, method, compile_seconds, transfer_seconds, faults, bool(overruns)
+        )
 
     def close(self) -> None:
         self._backend.close()
@@ -134,10 +138,10 @@ def _exposed(plan: Plan) -> list[Resource]:
 
 def _cache_keys(plan: Plan) -> dict[str, Hashable]:
     """Read-only contents are kept by their key; other memory is kept only to be filled anew."""
-    exposed = _exposed(plan)
+    exposed = {each.name for each in _exposed(plan)}
     return {
         each.name: each.content_key
-        if each.content_key and each not in exposed
+        if each.content_key and each.name not in exposed
         else (each.name, each.dtype, each.shape, each.is_image)
         for each in plan.resources
     }

@@ -60,3 +60,5 @@ class Outcome:
     transfer_seconds: float
     #: Misbehaviour that makes the output untrustworthy whatever it holds.
     faults: tuple[str, ...]
+    #: Whether a kernel wrote outside its memory, after which the worker is not to be trusted.
+    overran: bool = False

@@ -29,6 +29,8 @@ class Server:
             return self._handle(request)
         except GemmlabError as error:
             return error
+        except ImportError as error:
+            return DeviceError(f"cannot load the {self._backend} backend: {error}")
         except Exception as error:  # drivers' own exceptions cannot be unpickled without them
             traceback.print_exc()
             return DeviceError(f"the {self._backend} worker failed: {error!r}")
@@ -41,6 +43,9 @@ class Server:
         if isinstance(request, ProbeDevice):
             return probe(request.device)
         assert isinstance(request, Execute)
+        if self._executor and self._executor.device != request.device:  # other limits
+            self._executor.close()
+            self._executor = None
         self._executor = self._executor or Executor(request.device)
         return self._executor.execute(request)
 
@@ -63,5 +68,8 @@ def _listen(pipe: BinaryIO, requests: "queue.SimpleQueue[object]") -> None:
     try:
         while True:
             requests.put(pickle.load(pipe))
-    finally:
+    except EOFError:
         os._exit(0)
+    except BaseException:  # such as no memory for an upload
+        traceback.print_exc()
+        os._exit(1)

@@ -23,6 +23,7 @@ from gemmlab.runtime.messages import Execute, Missing, Outcome
 _POLL_SECONDS = 0.02
 _START_SECONDS = 60.0
 _DIED = object()
+_KILLED = -9  # the return code after SIGKILL, which has no name on Windows
 # Neither `-m` nor multiprocessing: the first would put the working folder on the path, and the
 # second would run the user's script again.
 _BOOT = (
@@ -33,7 +34,10 @@ _BOOT = (
 
 class _Process:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed in `stop`
+        try:  # unbuffered, since the child shares this file's position
+            self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - closed in `stop`
+        except OSError as error:
+            raise DeviceError(f"cannot make a worker's log file: {error}") from None
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._thread = threading.Thread(
             target=self._own, args=(command, environment), name="gemmlab worker", daemon=True
@@ -41,6 +45,7 @@ class _Process:
         self._thread.start()
         started = self._replies.get()
         if isinstance(started, OSError):
+            self._log.close()
             raise DeviceError(f"cannot start a worker process: {started}")
         self.popen: subprocess.Popen[bytes] = started
 
@@ -68,7 +73,7 @@ class _Process:
     def ask(self, request: object, timeout: float, cancel: threading.Event | None) -> Any:
         pipe: IO[bytes] | None = self.popen.stdin
         assert pipe
-        with contextlib.suppress(OSError):  # a dead worker is reported below
+        with contextlib.suppress(OSError, ValueError):  # a dead or stopped one is reported below
             pickle.dump(request, pipe, protocol=5)
             pipe.flush()
         deadline = time.monotonic() + timeout
@@ -77,18 +82,24 @@ class _Process:
             with contextlib.suppress(queue.Empty):
                 reply = self._replies.get(timeout=_POLL_SECONDS)
                 if reply is _DIED:
-                    raise DeviceError(self._obituary())
+                    raise DeviceError(self._obituary(request))
                 return reply
+        if not isinstance(request, Execute):
+            raise TimedOutError(f"the driver gave no answer within {timeout:g} s of starting")
         raise TimedOutError(
             f"the run timed out after {timeout:g} s and was stopped; look for an endless loop, "
             "or pass a larger timeout"
         )
 
     def take_log(self) -> str:
-        self._log.seek(0)
-        text = self._log.read(1 << 22).decode(errors="replace")
-        self._log.truncate(0)
-        return text
+        try:
+            self._log.seek(0)
+            text = self._log.read(1 << 22)
+            self._log.seek(0)
+            self._log.truncate()
+        except ValueError:  # another thread has stopped the worker
+            return ""
+        return text.decode(errors="replace")
 
     def stop(self) -> None:
         self.popen.kill()
@@ -98,16 +109,26 @@ class _Process:
             self.popen.stdin.close()
         self._log.close()
 
-    def _obituary(self) -> str:
+    def _obituary(self, request: object) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.popen.wait(1)
         code = self.popen.returncode or 0
         cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
         last_words = "\n".join(self.take_log().strip().splitlines()[-6:])
-        return (
-            f"the driver's process crashed ({cause}), and the next run starts a new one; the usual "
-            "causes are an index out of range and a barrier that some work-items skip"
-        ) + (f"\nIt said:\n{last_words}" if last_words else "")
+        if not isinstance(request, Execute):
+            story = f"the driver's process crashed ({cause}) while starting"
+        else:
+            suspects = (
+                "the usual cause is the host running out of memory"
+                if code == _KILLED
+                else "the usual causes are an index out of range and a barrier that some "
+                "work-items skip"
+            )
+            story = (
+                f"the driver's process crashed ({cause}), and the next run starts a new one; "
+                f"{suspects}"
+            )
+        return story + (f"\nIt said:\n{last_words}" if last_words else "")
 
 
 class Worker:
@@ -163,7 +184,9 @@ class Worker:
             while isinstance(reply := self.ask(request, timeout, cancel), Missing):
                 uploads = {name: content(name) for name in reply.names}
                 request = replace(request, uploads=request.uploads | uploads)
-        assert isinstance(reply, Outcome)
+            assert isinstance(reply, Outcome)
+            if reply.overran:  # damage beyond the guard bands would strike a later, innocent run
+                self.stop()
         return reply
 
     def stop(self) -> None:

@@ -1,0 +1,55 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+import gemmlab
+from gemmlab import ConfigError, DeviceError, Gemm
+from gemmlab.runtime.discovery import matching_devices
+from tests.runtime.machines import without
+
+
+def test_devices_have_distinct_ids_and_gpus_come_first():
+    found = gemmlab.devices()
+    assert len({device.id for device in found}) == len(found)
+    assert [d.kind for d in found] == sorted((d.kind for d in found), reverse=True)
+
+
+def test_a_device_is_named_by_itself_its_id_or_its_backend(device):
+    for name in (device, device.id, device.backend, f" {device.backend.upper()} "):
+        assert matching_devices(name)[0] == device
+
+
+def test_an_unknown_device_is_answered_with_those_present(device):
+    with pytest.raises(ConfigError, match=f"no device 'cuda'.*{device.id}"):
+        matching_devices("cuda")
+    with pytest.raises(DeviceError, match=f"no device {device.backend}:99.*{device.id}"):
+        matching_devices(f"{device.backend}:99")
+
+
+def test_a_device_of_another_machine_cannot_label_a_result(device):
+    with pytest.raises(DeviceError, match=r"H100.* is not on this machine"):
+        gemmlab.run(Gemm.random(2, 2, 2), device=replace(device, name="H100"))
+
+
+def test_a_plain_script_runs_on_one_api_when_the_other_is_missing(device, tmp_path):
+    """It has no `__main__` guard, and the working folder holds a decoy of a driver."""
+    missing = "opengl" if device.backend == "opencl" else "opencl"
+    (tmp_path / "scripts").mkdir()
+    for driver in ("pyopencl", "moderngl"):
+        (tmp_path / f"{driver}.py").write_text("raise SystemExit('the decoy was imported')")
+    (tmp_path / "scripts" / "plain.py").write_text(
+        "import sys, gemmlab\n"
+        "problem = gemmlab.Gemm([[2.0]], [[3.0]])\n"
+        "run = gemmlab.run(problem)\n"
+        "print(run.device.backend, run.output, {'pyopencl', 'moderngl'} & set(sys.modules))\n"
+        f"gemmlab.run(problem, device={missing!r})\n"
+    )
+    command = [sys.executable, "scripts/plain.py"]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=without(missing), capture_output=True, text=True
+    )
+    assert done.stdout == f"{device.backend} [[6.]] set()\n", done.stderr
+    assert f"DeviceError: there is no device {missing}" in done.stderr
+    assert "gemmlab doctor" in done.stderr
