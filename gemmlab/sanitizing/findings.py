@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gemmlab.runtime.plan import Source
 
+_PREAMBLE_LINE = 1_000_000
 _REPORT = re.compile(r"(?m)^(?P<title>\S.*)\n\tKernel: +(?P<entry>\w+)\n(?P<rest>(?:\t.*\n)*)")
 _LINE = re.compile(r"At line (\d+) ")
 _ITEM = re.compile(r"Global\((\d+),(\d+),(\d+)\)")
@@ -47,25 +48,21 @@ def read_log(log: str, sources: Mapping[str, Source]) -> list[Finding]:
     found: dict[tuple[str, str, int, str], Finding] = {}
     for report in _REPORT.finditer(log):
         source = sources[report["entry"]]
-        lines = [line for text in _LINE.findall(report["rest"]) if (line := _own(source, text))]
+        body = source.body.split("\n")
+        lines = [line for line in map(int, _LINE.findall(report["rest"])) if 0 < line <= len(body)]
         items = [f"({', '.join(ids)})" for ids in _ITEM.findall(report["rest"])]
         kind, message = _explain(report["title"], report["rest"], lines, items)
         line = min(lines, default=None)
-        code = source.body.split("\n")[line - 1].strip() if line else ""
+        code = body[line - 1].strip() if line else ""
         fault = re.sub(r" at .*| \(.*", "", report["title"])
         finding = Finding(kind, line, message, source.filename, code)
         found.setdefault((source.filename, kind, line or 0, fault), finding)
     return [found[key] for key in sorted(found)]
 
 
-def numbered_through(source: Source) -> Source:
-    """The same program with no `#line`, so that a line of the preamble is told from the file's."""
-    return Source(source.filename, "", f"{source.preamble}\n{source.body}")
-
-
-def _own(source: Source, reported: str) -> int | None:
-    line = int(reported) - source.preamble.count("\n") - 1
-    return line if 1 <= line <= source.body.count("\n") + 1 else None
+def renumbered(source: Source) -> Source:
+    """The same program, in which no line of the preamble shares its number with the file's."""
+    return replace(source, preamble=f"#line {_PREAMBLE_LINE}\n{source.preamble}")
 
 
 def _explain(title: str, rest: str, lines: list[int], items: list[str]) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from gemmlab.runner import Job, prepare
 from gemmlab.runtime.device import Device
 from gemmlab.runtime.messages import ListDevices
 from gemmlab.runtime.worker import Worker
-from gemmlab.sanitizing.findings import Finding, Findings, numbered_through, read_log
+from gemmlab.sanitizing.findings import Finding, Findings, read_log, renumbered
 from gemmlab.sanitizing.shrinking import shrunk
 
 # Optimising merges accesses, which loses their lines. Inlining a function that has restrict
@@ -100,7 +100,7 @@ def _simulate(real: Job, problem: Problem, worker: Worker) -> list[Finding]:
     setting = replace(real.setting, problem=problem, device=stand_in)
     blueprint = setting.variant.blueprint(setting)
     stages = tuple(
-        replace(stage, launch=replace(stage.launch, source=numbered_through(stage.launch.source)))
+        replace(stage, launch=replace(stage.launch, source=renumbered(stage.launch.source)))
         for stage in blueprint.stages
     )
     Job(setting, replace(blueprint, stages=stages), real.timeout, worker=worker).execute()

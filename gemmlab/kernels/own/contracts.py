@@ -33,7 +33,7 @@ CONTRACTS = {
         {"outputs": "int", "divisor": "float"},
         "__kernel void reduce(int rows, int row_length, __global const float *X, "
         "__global float *Y)",
-        "uniform int rows, row_length; and the std430 buffers float X[] and Y[] at bindings 0 and 1",
+        "uniform int rows, row_length; and the std430 buffers float X[], Y[] at bindings 0 and 1",
     ),
 }
 

@@ -19,7 +19,9 @@ from gemmlab.problems import Precision
 from gemmlab.runtime.device import Device
 
 _COMMON = Path(__file__).parents[1] / "common"
-_DECLARED = ("kind", "precisions", "axes", "parameters", "default_local_size", "rank")
+# The other files there are preludes, which are no stage's own.
+_COMMON_STAGES = ("combine",)
+_DECLARED = ("kind", "precisions", "axes", "parameters", "default_local_size", "needs", "rank")
 
 
 def edited(variant: Variant | str, filename: str, text: str | bytes) -> Variant:
@@ -80,7 +82,7 @@ class Edited(Variant):
 def _shipped(variant: Variant, filename: str) -> str:
     suffixes = [SUFFIXES[backend] for backend in variant.backends]
     if Path(filename).name == filename and Path(filename).suffix in suffixes:
-        if (_COMMON / filename).is_file():
+        if Path(filename).stem in _COMMON_STAGES:
             return read_kernel(_COMMON / filename)
         try:
             return variant.read(filename)

@@ -14,7 +14,7 @@ from gemmlab.kernels.own.kernel import Options, OwnKernel, Size
 from gemmlab.kernels.own.products import OwnProduct
 from gemmlab.kernels.own.program import Program
 from gemmlab.kernels.own.reductions import OwnReduction
-from gemmlab.kernels.own.text import cleaned
+from gemmlab.kernels.own.text import normalised
 from gemmlab.kernels.variant import SUFFIXES, Variant
 from gemmlab.problems import find_precision
 from gemmlab.sizes import parse_shape, whole_number
@@ -54,7 +54,7 @@ def custom(
     """
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
         raise ConfigError(f"name {name!r} must be letters, digits, '_', '-' and '.' only")
-    backend = backend or guess_backend(cleaned(source, name), name)
+    backend = backend or guess_backend(normalised(source), name)
     if backend not in tuple(SUFFIXES):
         raise ConfigError(f"there is no backend {backend!r}; choose 'opencl' or 'opengl'")
     listed = [precisions] if isinstance(precisions, str) else precisions or ()

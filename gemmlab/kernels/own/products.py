@@ -51,9 +51,14 @@ class OwnProduct(OwnKernel):
         c = self._operand(setting, "C", (problem.batch, problem.m, problem.n))
         tensors = (a, b, c, *self._addends(setting))
         offered: dict[str, Argument] = {
-            **{"M": problem.m, "N": problem.n, "K": problem.k, "batch": problem.batch},
-            **{"a_step": _step(a), "b_step": _step(b)},
-            **{"alpha": problem.alpha, "beta": problem.beta},
+            "M": problem.m,
+            "N": problem.n,
+            "K": problem.k,
+            "batch": problem.batch,
+            "a_step": _step(a),
+            "b_step": _step(b),
+            "alpha": problem.alpha,
+            "beta": problem.beta,
             **{tensor.name: Use(tensor.name, writes=tensor is c) for tensor in tensors},
         }
         source = self.program.source(setting, size, setting.precision)

@@ -30,8 +30,8 @@ def decoded(data: bytes) -> str:
         return data.decode("cp1252", "replace")
 
 
-def cleaned(text: str | bytes, filename: str) -> str:
-    """With no BOM, plain newlines and plain spaces, and nothing but ASCII outside comments."""
+def normalised(text: str | bytes) -> str:
+    """With no BOM, plain newlines and plain spaces."""
     if isinstance(text, bytes):
         text = decoded(text)
     if not isinstance(text, str):
@@ -40,7 +40,12 @@ def cleaned(text: str | bytes, filename: str) -> str:
             "Path(...).read_bytes()"
         )
     text = re.sub(r"\r\n?", "\n", re.sub("[\ufeff\u200b]", "", text))
-    text = re.sub(r"[^\S\n\t]", " ", text)
+    return re.sub(r"[^\S\n\t]", " ", text)
+
+
+def cleaned(source: str | bytes, filename: str) -> str:
+    """Normalised, and refused if anything outside its comments is not ASCII."""
+    text = normalised(source)
     if stray := re.search(r"[^\t\n -~]", code_of(text)) or re.search("[\0\ud800-\udfff]", text):
         name = unicodedata.name(stray[0], f"U+{ord(stray[0]):04X}").lower()
         raise error_at(

@@ -1,0 +1,53 @@
+import pytest
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+import gemmlab
+from tests.own_kernels import NAIVE, ROW_SUM, changed, line_of
+
+
+@pytest.fixture(scope="module")
+def shell():
+    made = InteractiveShell(config=Config({"HistoryManager": {"enabled": False}}))
+    made.run_line_magic("load_ext", "gemmlab")
+    yield made
+    made.restore_sys_module_state()
+
+
+def test_a_cell_becomes_a_variable_and_a_checked_run(shell, device):
+    run = shell.run_cell_magic("kernel", "mine", NAIVE[device.backend])
+    assert (run.check.status, run.device.backend) == ("pass", device.backend)
+    assert run.config.variant == shell.user_ns["mine"].name
+
+
+def test_the_options_are_python_and_see_the_notebooks_names(shell, opencl):
+    problem = gemmlab.Reduce.random((3, 9), axis=1)
+    shell.user_ns |= {"small": problem, "steps": [1, 2]}
+    source = changed(ROW_SUM["opencl"], ("i++", "i += STEP"))
+    line = "summing, problem=small, defines={'STEP': steps}, params={'STEP': 2}  # wrong"
+    run = shell.run_cell_magic("kernel", line, source)
+    assert run.problem is problem
+    assert not run.check.ok
+
+
+def test_a_compile_error_counts_lines_as_the_cell_does(shell, opencl):
+    source = changed(NAIVE["opencl"], ("= sum;", "= smu;"))
+    with pytest.raises(UsageError, match=rf"mine\.cl:{line_of(source, 'smu') + 1}:"):
+        shell.run_cell_magic("kernel", "mine", source)
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("", "name the variable"),
+        ("block=(4, 4)", "name the variable"),
+        ("for", "name the variable"),
+        ("mine --block 4x4", "cannot read the options"),
+        ("mine block=nowhere", "'nowhere' is not defined"),
+        ("mine blok=(4, 4)", "no option blok"),
+    ],
+)
+def test_a_wrong_line_is_explained(shell, line, named):
+    with pytest.raises(UsageError, match=named):
+        shell.run_cell_magic("kernel", line, NAIVE["opencl"])
