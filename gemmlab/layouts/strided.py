@@ -1,0 +1,119 @@
+"""A stack of matrices anywhere in a flat buffer: an offset, three strides, perhaps an index list."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gemmlab.arrays import Array
+from gemmlab.errors import ConfigError
+from gemmlab.layouts.layout import Layout, Term
+
+
+class StridedLayout(Layout):
+    """`address = offset + slot*step + row*row_stride + column*column_stride`, in elements.
+
+    The slot of matrix g is `index[g]`, or g itself. Strides may be zero or negative and slots may
+    repeat, so several cells can share an address; `identify` then names the first of them.
+    """
+
+    packed_axes = ("address",)
+
+    def __init__(
+        self,
+        logical: Mapping[str, int],
+        strides: Sequence[int],
+        size: int,
+        *,
+        offset: int = 0,
+        index: ArrayLike | None = None,
+    ) -> None:
+        self.axes, self.shape, self.packed_shape = tuple(logical), tuple(logical.values()), (size,)
+        self.strides, self.offset = tuple(strides), offset
+        self.index = None if index is None else np.array(index, np.int64)
+        if math.prod(self.shape):
+            self._require_inside(size)
+
+    def __repr__(self) -> str:
+        logical = dict(zip(self.axes, self.shape, strict=True))
+        return (
+            f"StridedLayout({logical}, {self.strides}, {self.packed_size}, offset={self.offset}, "
+            f"index={self._table})"
+        )
+
+    @property
+    def formulas(self) -> dict[str, tuple[Term, ...]]:
+        terms = [Term(None, self.offset)] + [
+            Term(axis, stride, table=table)
+            for axis, stride, table in zip(
+                self.axes, self.strides, (self._table, None, None), strict=True
+            )
+        ]
+        return {"address": tuple(term for term in terms if term.factor)}
+
+    @property
+    def rearranges(self) -> bool:
+        return False
+
+    def pack(self, logical: Array, padding: float = 0) -> Array:
+        memory = np.full(self.packed_size, padding, logical.dtype)
+        if math.prod(self.shape):
+            self._every_slot(memory)[self._slots] = logical
+        return memory
+
+    def unpack(self, packed: Array) -> Array:
+        if not math.prod(self.shape):
+            return np.empty(self.shape, packed.dtype)
+        return self._every_slot(np.ascontiguousarray(packed).reshape(-1))[self._slots]
+
+    def identify(self, *packed_index: ArrayLike) -> tuple[tuple[Array, ...], Array]:
+        cells = self._first_cells[np.asarray(packed_index[0], np.int64)]
+        inside = cells < math.prod(self.shape)
+        return np.unravel_index(cells * inside, [max(size, 1) for size in self.shape]), inside
+
+    @cached_property
+    def _table(self) -> tuple[int, ...] | None:
+        return None if self.index is None else tuple(self.index.tolist())
+
+    @cached_property
+    def _first_cells(self) -> Array:
+        """For each address, the number of the first cell there, or one past the last cell."""
+        count = math.prod(self.shape)
+        first = np.full(self.packed_size, count)
+        if count:
+            addresses = self._every_slot(np.arange(self.packed_size))[self._slots]
+            np.minimum.at(first, addresses.ravel(), np.arange(count))
+        return first
+
+    @property
+    def _slots(self) -> Array | slice:
+        """Where the matrices are within `_every_slot`."""
+        return slice(None) if self.index is None else self.index - self._slot_range.start
+
+    @property
+    def _slot_range(self) -> range:
+        if self.index is None:
+            return range(self.shape[0])
+        return range(int(self.index.min()), int(self.index.max()) + 1)
+
+    def _every_slot(self, memory: Array) -> Array:
+        """A view of `memory` with a matrix for each slot from the lowest to the highest."""
+        slots, width = self._slot_range, memory.itemsize
+        start = self.offset + slots.start * self.strides[0]
+        strides = [stride * width for stride in self.strides]
+        shape = (len(slots), *self.shape[1:])
+        return np.ndarray(shape, memory.dtype, memory, start * width, strides)
+
+    def _require_inside(self, size: int) -> None:
+        spans = (self._slot_range, *map(range, self.shape[1:]))
+        ends = [
+            (span[0] * stride, span[-1] * stride)
+            for span, stride in zip(spans, self.strides, strict=True)
+        ]
+        lowest, highest = self.offset + sum(map(min, ends)), self.offset + sum(map(max, ends))
+        if lowest < 0 or highest >= size:
+            raise ConfigError(
+                f"the strides reach addresses {lowest} to {highest}, and the buffer has {size} cells"
+            )
