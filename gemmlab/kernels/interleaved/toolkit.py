@@ -1,0 +1,83 @@
+"""What `interleaved` and `direct` share: a padded C, and the two stages that add to it in place."""
+
+from collections.abc import Mapping
+
+from gemmlab.kernels.blueprint import Blueprint, Stage, Tensor
+from gemmlab.kernels.common.products import result_axes
+from gemmlab.kernels.variant import Parameter, Setting
+from gemmlab.layouts import Layout, row_major
+from gemmlab.problems import PRECISIONS, Gemm, Precision
+from gemmlab.runtime.plan import Argument, Launch, Use
+from gemmlab.sizes import cdiv, round_up
+
+BIAS_WIDTH = Parameter("bias_width", (4, 8, 16), 4, "columns per work-item of the bias add")
+#: The kernel files of the additions, without their suffixes.
+ADDITIONS = ("scaled_add", "bias_add")
+
+
+def usual_bias_width(precision: Precision) -> int:
+    return 4 if precision.half_storage else 16
+
+
+def member_step(layout: Layout) -> int:
+    """The cells from one member of a batch to the next: 0 where all share one matrix."""
+    members = layout.shape[0]
+    return layout.packed_size // members if members > 1 else 0
+
+
+def side_stage(
+    setting: Setting[Gemm],
+    stem: str,
+    grid: tuple[int, int, int],
+    arguments: Mapping[str, Argument],
+    width: int,
+) -> Stage:
+    """A stage round the product, whose kernel takes (grid_x, grid_y, *arguments).
+
+    It sums nothing and has a local size of its own, so tuning the product never recompiles it.
+    """
+    limits = setting.device.limits
+    x = min(16, limits.max_local_items, limits.max_local_size[0])
+    local = (x, min(4, limits.max_local_items // x, limits.max_local_size[1]), 1)
+    precision = PRECISIONS["mixed" if setting.precision.half_storage else "fp32"]
+    source = setting.source(stem, {"WIDTH": width}, local_size=local, precision=precision)
+    groups = cdiv(grid[0], local[0]), cdiv(grid[1], local[1]), grid[2]
+    arguments = {"grid_x": grid[0], "grid_y": grid[1], **arguments}
+    return Stage(Launch(stem.replace("_", " "), source, stem, groups, local, arguments))
+
+
+class PaddedResult:
+    """C, with room for whole blocks of the product and of each addition that follows it."""
+
+    def __init__(self, setting: Setting[Gemm], rows: int, columns: int) -> None:
+        self._setting, problem = setting, setting.problem
+        self._bias_width = setting.params["bias_width"]
+        widest = columns if problem.bias is None else max(columns, self._bias_width)
+        height, self._pitch = round_up(problem.m, rows), round_up(problem.n, widest)
+        self._layout = row_major(result_axes(problem), {"m": height, "n": self._pitch})
+        #: What every kernel that writes C takes last.
+        self.arguments: Mapping[str, Argument] = {
+            "c_pitch": self._pitch,
+            "c_step": height * self._pitch,
+            "C": Use("C", writes=True),
+        }
+
+    def blueprint(self, tensors: tuple[Tensor, ...], stages: tuple[Stage, ...]) -> Blueprint:
+        """The stages that leave alpha·A·B in C, followed by the additions that the problem has."""
+        problem, precision = self._setting.problem, self._setting.precision
+        tensors += (Tensor("C", "output", self._layout, precision.storage),)
+        additions = []
+        if problem.beta:
+            tensors += (Tensor("C_in", "input", self._layout, precision.storage, problem.addend),)
+            additions.append(self._add("scaled_add", 4, beta=problem.beta, C_in=Use("C_in")))
+        if (bias := problem.bias) is not None:
+            layout = row_major({"g": 1, "m": 1, "n": problem.n}, {"n": self._pitch})
+            tensors += (Tensor("bias", "input", layout, precision.storage, lambda: bias),)
+            additions.append(self._add("bias_add", self._bias_width, bias=Use("bias")))
+        half_stores = len(additions) if precision.half_storage else 0
+        return Blueprint(tensors, (*stages, *additions), half_stores)
+
+    def _add(self, stem: str, width: int, **arguments: Argument) -> Stage:
+        problem = self._setting.problem
+        grid = cdiv(problem.n, width), problem.m, problem.batch
+        return side_stage(self._setting, stem, grid, {**arguments, **self.arguments}, width)
