@@ -1,0 +1,98 @@
+"""Taking a kernel home: its exact sources, and a script that runs them without gemmlab."""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gemmlab.arrays import Array
+from gemmlab.errors import ConfigError, GemmlabError
+from gemmlab.exporting.contents import arrays_of, name_sources, plan_of
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.variant import Setting
+
+_HOSTS = Path(__file__).with_name("hosts")
+#: The hash of each file that an export wrote, so that the next one knows which it may replace.
+_RECEIPT = ".gemmlab-export.json"
+
+
+def export_kernel(setting: Setting[Any], blueprint: Blueprint, folder: Path) -> Path:
+    """Write the sources, `plan.json`, `data.npz` and `run.py`, and return the folder."""
+    names = name_sources(blueprint, setting.config.backend)
+    files = {name: source.text.encode() for source, name in names.items()}
+    files["plan.json"] = _readable_json(plan_of(setting, blueprint, names)).encode()
+    files["data.npz"] = _archive(arrays_of(setting, blueprint))
+    files["run.py"] = b"\n\n".join(
+        (_HOSTS / f"{part}.py.txt").read_bytes() for part in (setting.config.backend, "main")
+    )
+    folder = folder.expanduser()
+    try:
+        _write(folder, files)
+    except OSError as error:
+        raise GemmlabError(f"cannot export to {folder}: {error.strerror or error}") from None
+    return folder
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise ConfigError(f"{folder} is a file; name a folder to export to")
+    receipt = _read_receipt(folder)
+    ours = {
+        path.name
+        for path in folder.glob("*")
+        if path.name in receipt
+        and path.is_file()
+        and receipt[path.name] == _hash(path.read_bytes())
+    }
+    if theirs := [name for name in files if name not in ours and (folder / name).exists()]:
+        raise ConfigError(
+            f"{folder} holds {' and '.join(theirs)}, which gemmlab did not write or which you have "
+            "changed; nothing was written, so export to another folder"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    hashes = {name: _hash(data) for name, data in files.items()}
+    drafts = {}
+    try:  # drafts first, so that a full disk leaves an earlier export whole
+        for name, data in {**files, _RECEIPT: json.dumps(hashes).encode()}.items():
+            drafts[name] = folder / f".{name}.gemmlab-draft"
+            drafts[name].write_bytes(data)
+        for name, draft in drafts.items():
+            draft.replace(folder / name)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+    for stale in ours - files.keys():
+        (folder / stale).unlink()
+
+
+def _read_receipt(folder: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((folder / _RECEIPT).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _archive(arrays: Mapping[str, Array]) -> bytes:
+    buffer = io.BytesIO()
+    named: dict[str, Any] = dict(arrays)
+    np.savez(buffer, **named)
+    return buffer.getvalue()
+
+
+def _readable_json(plan: Mapping[str, Any]) -> str:
+    """One line for each resource and each launch."""
+
+    def text(value: object) -> str:
+        if not isinstance(value, list) or not value:
+            return json.dumps(value, ensure_ascii=False)
+        return "[\n" + ",\n".join(f"    {text(each)}" for each in value) + "\n  ]"
+
+    return "{\n" + ",\n".join(f'  "{key}": {text(value)}' for key, value in plan.items()) + "\n}\n"

@@ -1,0 +1,102 @@
+"""What an exported script needs to know: a plan as JSON, and the arrays to upload and expect."""
+
+import re
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from gemmlab.arrays import Array, rounded
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.variant import SUFFIXES, Setting
+from gemmlab.problems import Gemm, Problem
+from gemmlab.runtime.plan import Launch, Source, Use
+
+
+def name_sources(blueprint: Blueprint, backend: str) -> dict[Source, str]:
+    """A file name for each program. One file that is compiled in two ways gives two."""
+    names: dict[Source, str] = {}
+    suffix = SUFFIXES[backend]
+    for source in blueprint.sources:
+        stem = re.sub(r"\W+", "_", PurePath(source.filename).stem).strip("_") or "kernel"
+        name, copies = stem + suffix, 1
+        while name in names.values():
+            copies += 1
+            name = f"{stem}_{copies}{suffix}"
+        names[source] = name
+    return names
+
+
+def plan_of(
+    setting: Setting[Any], blueprint: Blueprint, names: Mapping[Source, str]
+) -> dict[str, Any]:
+    resources = [
+        {
+            "name": tensor.name,
+            "role": tensor.role,
+            "dtype": tensor.dtype,
+            "shape": [int(size) for size in tensor.layout.packed_shape],
+            "image": tensor.layout.is_image,
+            "layout": str(tensor.layout),
+        }
+        for tensor in blueprint.tensors
+    ]
+    launches = [stage.launch for stage in blueprint.stages if not stage.launch.is_empty]
+    return {
+        "problem": str(setting.problem),
+        "config": setting.config.to_dict(),
+        "device": setting.device.name,
+        "resources": resources,
+        "launches": [_launch(launch, names[launch.source]) for launch in launches],
+    }
+
+
+def arrays_of(setting: Setting[Any], blueprint: Blueprint) -> dict[str, Array]:
+    """Everything as it lies in the device's memory, so that the script needs no layout code.
+
+    Cells of an output that hold no result have a negative tolerance.
+    """
+    arrays = {tensor.name: tensor.packed() for tensor in blueprint.tensors if tensor.upload}
+    problem: Problem = setting.problem
+    bounds, everywhere = problem.tolerance(setting.precision, blueprint.half_stores), slice(None)
+    with np.errstate(invalid="ignore", over="ignore"):
+        wanted = {
+            "expected": bounds.reference.value,
+            "usual error": rounded(bounds.tight(everywhere), np.float32),
+            "worst error": rounded(bounds.worst(everywhere), np.float32),
+        }
+    for label, flat in wanted.items():
+        whole = _as_computed(flat, problem, blueprint)
+        for tensor in blueprint.with_role("output"):
+            arrays[f"{tensor.name} {label}"] = tensor.layout.pack(whole[tensor.window], -1)
+    return arrays
+
+
+def _as_computed(flat: Array, problem: Problem, blueprint: Blueprint) -> Array:
+    """The inverse of `Problem.assemble`: cells in the order in which the kernels leave them."""
+    if not isinstance(problem, Gemm):
+        return flat.reshape(-1, 1)
+    slots = flat.reshape(problem.batching.slots, problem.m, problem.n)
+    out_index = problem.batching.out_index
+    return slots if blueprint.scatters or out_index is None else slots[out_index]
+
+
+def _launch(launch: Launch, filename: str) -> dict[str, Any]:
+    arguments: dict[str, Any] = {}
+    position = 0
+    for name, value in launch.arguments.items():
+        if isinstance(value, Use):
+            binding = position if value.binding is None else value.binding
+            arguments[name] = {"resource": value.resource, "binding": binding}
+            position += 1
+        else:
+            arguments[name] = float(value) if isinstance(value, float) else int(value)
+    return {
+        "stage": launch.stage,
+        "source": filename,
+        "entry": launch.entry,
+        "groups": [int(count) for count in launch.groups],
+        "local_size": list(launch.local_size),
+        "arguments": arguments,
+    }
