@@ -1,0 +1,171 @@
+"""Each kernel's rate under the two roofs of its device."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gemmlab.ceilings import Ceilings
+from gemmlab.runtime.device import Device
+from gemmlab.tuning import Trial
+from gemmlab.views.charts.frame import NORMAL, SMALL, Frame, empty_chart, log_ticks, plain_number
+from gemmlab.views.charts.series import MARKERS, fastest_of_each, series_of
+from gemmlab.views.theme import PALETTE, Theme, blend
+from gemmlab.views.wording import counted, device_text, in_common, three_digits
+
+_TITLE = "Roofline"
+_LABEL_INCHES = 0.19
+
+
+def roofline_chart(
+    trials: Sequence[Trial], ceilings: Mapping[Device, Ceilings], *, dark: bool = False
+) -> Figure:
+    """A panel for each device. One that is not in `ceilings` gets its points, and no roofs."""
+    points = fastest_of_each(trial for trial in trials if trial.problem.flops)
+    if not points:
+        return empty_chart(_TITLE, "No right result to show.", dark=dark)
+    panels = {
+        device: series_of(
+            [trial for trial in points if trial.device == device],
+            lambda trial: (trial.config.variant, trial.config.precision),
+        )
+        for device in dict.fromkeys(trial.device for trial in points)
+    }
+    height = max(
+        3.9 if len(panels) == 1 else 3.2, 1 + _LABEL_INCHES * max(map(len, panels.values()))
+    )
+    notes = _notes(trials, points, ceilings)
+    frame = Frame(_TITLE, in_common(points), dark=dark, height=height * len(panels), notes=notes)
+    for place, (device, series) in enumerate(panels.items(), 1):
+        axes, roofs = frame.axes(len(panels), 1, place), ceilings.get(device)
+        if len(panels) > 1:
+            axes.set_title(device_text(device), loc="left", size=NORMAL, color=frame.theme.ink)
+        _scale(axes, [trial for _, members in series for trial in members], roofs)
+        if roofs:
+            _draw_roofs(axes, roofs, frame.theme)
+        _draw_series(axes, series, roofs, _LABEL_INCHES / (height - 0.8), frame.theme)
+    return frame.finished()
+
+
+def intensity(trial: Trial) -> float:
+    return trial.problem.flops / trial.bytes_moved
+
+
+def share_of_roof(trial: Trial, roofs: Ceilings) -> float:
+    peak = trial.arithmetic == "native half" and roofs.half_gflops
+    return trial.gflops / min(peak or roofs.gflops, intensity(trial) * roofs.gbps)
+
+
+def _scale(axes: Axes, trials: Sequence[Trial], roofs: Ceilings | None) -> None:
+    across, up = [intensity(trial) for trial in trials], [trial.gflops for trial in trials]
+    if roofs:
+        ridge = roofs.gflops / roofs.gbps
+        across += [ridge / 8, ridge * 4]
+        up += [min(across) * roofs.gbps, roofs.gflops, roofs.half_gflops or roofs.gflops]
+    axes.set(xscale="log", yscale="log", xlabel="operations per byte", ylabel="GFLOP/s")
+    axes.set(xlim=(min(across) / 2, max(across) * 2), ylim=(min(up) / 2, max(up) * 2.2))
+    log_ticks(axes.xaxis, plain_number)
+    log_ticks(axes.yaxis, plain_number)
+
+
+def _draw_roofs(axes: Axes, roofs: Ceilings, theme: Theme) -> None:
+    (left, right), ridge = axes.get_xlim(), roofs.gflops / roofs.gbps
+    outline = (left, ridge, right), (left * roofs.gbps, roofs.gflops, roofs.gflops)
+    shade = blend(theme.paper, PALETTE[0], 0.07)
+    axes.fill_between(*outline, axes.get_ylim()[0], color=shade, zorder=0)
+    axes.plot(*outline, color=theme.ink, linewidth=1.6, label="roof")
+    levels = {"float32": roofs.gflops}
+    if half := roofs.half_gflops:
+        levels["half"] = half
+        higher = (ridge, half / roofs.gbps, right), (roofs.gflops, half, half)
+        axes.plot(*higher, color=theme.ink, linewidth=1, linestyle="--")
+    for name, level in levels.items():
+        text = f"{name} multiply-adds: {three_digits(level)} GFLOP/s"
+        axes.annotate(
+            text,
+            (right, level),
+            (-3, 4),
+            textcoords="offset points",
+            ha="right",
+            size=SMALL,
+            color=theme.ink,
+        )
+    middle = math.sqrt(left * ridge)
+    axes.annotate(
+        f"copy: {three_digits(roofs.gbps)} GB/s",
+        (middle, middle * roofs.gbps),
+        (-4, 4),
+        textcoords="offset points",
+        ha="right",
+        size=SMALL,
+        color=theme.ink,
+    )
+
+
+def _draw_series(
+    axes: Axes,
+    series: Sequence[tuple[str, list[Trial]]],
+    roofs: Ceilings | None,
+    gap: float,
+    theme: Theme,
+) -> None:
+    """Kernels on one problem share an intensity, so their names stand in a column beside them."""
+    low, high = axes.get_ylim()
+    lines = [(label, sorted(members, key=intensity)) for label, members in series]
+    lines.sort(key=lambda line: -line[1][-1].gflops)
+    heights = [math.log(members[-1].gflops / low, high / low) for _, members in lines]
+    for place, height in enumerate(_spaced(heights, gap)):
+        label, members = lines[place]
+        colour, last = PALETTE[place % len(PALETTE)], members[-1]
+        axes.plot(
+            [intensity(trial) for trial in members],
+            [trial.gflops for trial in members],
+            marker=MARKERS[place % len(MARKERS)],
+            markersize=7,
+            color=colour,
+            linewidth=1.2,
+            label=label,
+            zorder=3,
+        )
+        share = f"  {100 * share_of_roof(last, roofs):.2g}%" if roofs else ""
+        if roofs and share_of_roof(last, roofs) >= 0.1:
+            share = f"  {share_of_roof(last, roofs):.0%}"
+        leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.7, "relpos": (0, 0.5)}
+        axes.annotate(
+            label + share,
+            (intensity(last), last.gflops),
+            (1.02, height),
+            textcoords="axes fraction",
+            va="center",
+            size=SMALL,
+            color=theme.ink,
+            arrowprops=leader | {"shrinkB": 6, "patchA": None},
+        )
+
+
+def _spaced(heights: Sequence[float], gap: float) -> list[float]:
+    """Falling heights, moved until they are `gap` apart and none is below 0."""
+    placed: list[float] = []
+    for height in heights:
+        placed.append(min(height, placed[-1] - gap) if placed else height)
+    return [max(height, gap * (len(placed) - 1 - place)) for place, height in enumerate(placed)]
+
+
+def _notes(
+    trials: Sequence[Trial], points: Sequence[Trial], ceilings: Mapping[Device, Ceilings]
+) -> list[str]:
+    notes = ["Bytes are the least that the problem needs: each input read once, the result "
+             "written once."]  # fmt: skip
+    shares = [share_of_roof(t, ceilings[t.device]) for t in points if t.device in ceilings]
+    if shares:
+        notes.append("Roofs are measured on the device; percentages are of the roof above a point.")
+    if any(share > 1 for share in shares):
+        notes.append(
+            "Data that fit a cache, reads without writes, and tensor cores can pass a roof."
+        )
+    for device in dict.fromkeys(t.device for t in points if t.device not in ceilings):
+        notes.append(f"{device.name} is not on this machine, so its roofs could not be measured.")
+    if failures := sum(not trial.ok for trial in trials):
+        notes.append(f"Left out: {counted(failures, 'failed trial')}.")
+    return [" ".join(notes)]

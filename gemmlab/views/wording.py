@@ -1,0 +1,96 @@
+"""Trials in words, the same in charts, tables and reports."""
+
+from collections.abc import Iterable, Sequence
+
+from gemmlab.runtime.device import Device
+from gemmlab.sizes import format_shape
+from gemmlab.tuning import Trial
+
+API_NAMES = {"opencl": "OpenCL", "opengl": "OpenGL"}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def shortened(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1].rstrip() + "…"
+
+
+def three_digits(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}" if value else "0"
+
+
+def rate_of(trial: Trial) -> float:
+    """In `rate_unit`: a product is judged by its arithmetic, and a reduction by its traffic."""
+    return trial.gflops if trial.problem.kind == "gemm" else trial.gbps
+
+
+def rate_unit(trial: Trial) -> str:
+    return "GFLOP/s" if trial.problem.kind == "gemm" else "GB/s"
+
+
+def rate_text(trial: Trial) -> str:
+    return f"{three_digits(rate_of(trial))} {rate_unit(trial)}"
+
+
+def precision_text(trial: Trial) -> str:
+    return trial.config.precision + " (emulated)" * (trial.arithmetic == "emulated half")
+
+
+def params_text(trial: Trial) -> str:
+    return ", ".join(f"{name}={value}" for name, value in trial.config.params.items())
+
+
+def device_text(device: Device) -> str:
+    return f"{device.name} ({device.kind.upper()}, {API_NAMES[device.backend]})"
+
+
+def device_labels(devices: Iterable[Device]) -> dict[Device, str]:
+    """The shortest of the API, the name and the driver that tells these devices apart."""
+    distinct = list(dict.fromkeys(devices))
+    apis = [API_NAMES[device.backend] for device in distinct]
+    names = [f"{shortened(d.name, 32)}, {api}" for d, api in zip(distinct, apis, strict=True)]
+    drivers = [f"{name}, {d.driver}" for d, name in zip(distinct, names, strict=True)]
+    numbered = [f"{name} #{number}" for number, name in enumerate(names, 1)]
+    labels = next(each for each in (apis, names, drivers, numbered) if len(set(each)) == len(each))
+    return dict(zip(distinct, labels, strict=True))
+
+
+def in_common(trials: Sequence[Trial]) -> str:
+    """What all the trials share, which `differences` therefore leaves out."""
+    facets = (
+        {trial.problem.title for trial in trials},
+        {precision_text(trial) for trial in trials},
+        {device_text(trial.device) for trial in trials},
+    )
+    return " · ".join(facet.pop() for facet in facets if len(facet) == 1)
+
+
+def differences(trials: Sequence[Trial]) -> list[list[str]]:
+    """For each trial, its variant and whatever else it takes to tell it from the others."""
+    devices = device_labels(trial.device for trial in trials)
+    facets = [
+        [trial.problem.title for trial in trials],
+        [precision_text(trial) for trial in trials],
+        [devices[trial.device] for trial in trials],
+    ]
+    varying = [facet for facet in facets if len(set(facet)) > 1]
+    heads = [
+        (trial.config.variant, *(facet[place] for facet in varying))
+        for place, trial in enumerate(trials)
+    ]
+    labels = []
+    for trial, head in zip(trials, heads, strict=True):
+        twins = [t.config for t, other in zip(trials, heads, strict=True) if other == head]
+        config, words = trial.config, list(head)
+        if any(twin.local_size != config.local_size for twin in twins):
+            words.append(f"local {format_shape(config.local_size)}")
+        words += [
+            f"{name}={value}"
+            for name, value in config.params.items()
+            if any(twin.params.get(name) != value for twin in twins)
+        ]
+        labels.append(words + ["default"] * trial.is_default)
+    return labels
