@@ -1,0 +1,112 @@
+"""`gemmlab doctor`."""
+
+import importlib.util
+import platform
+import shutil
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+import typer
+
+import gemmlab
+from gemmlab.cli.printing import AsJson, Status, device_heading, print_json
+from gemmlab.cli.remedies import NVIDIA, pip_install, remedies
+from gemmlab.errors import GemmlabError
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.discovery import Survey, survey
+
+_BINDINGS = {"opencl": "pyopencl", "opengl": "moderngl"}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    subject: str
+    #: A "missing" thing can be done without, while a "broken" one fails when it is used.
+    status: Literal["ok", "missing", "broken"]
+    detail: str
+    #: Any one of them will do.
+    fixes: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        first, _, rest = self.detail.partition("\n")
+        fixes = [f"{' or' if n else 'fix'}: {fix}" for n, fix in enumerate(self.fixes)]
+        below = textwrap.indent("\n".join([*rest.splitlines(), *fixes]), " " * 11)
+        return f"{self.status:9}{first}\n{below}".rstrip()
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Run a kernel on every device, and say how to get what is missing.
+
+    The exit code is 1 if a device is broken or there is none.
+    """
+    system = {
+        "gemmlab": gemmlab.__version__,
+        "python": platform.python_version(),
+        "system": platform.platform(),
+    }
+    if not as_json:
+        print(", ".join(f"{name} {version}" for name, version in system.items()), end="\n\n")
+    found = []
+    for diagnosis in _examine():
+        found.append(diagnosis)
+        if not as_json:
+            print(diagnosis, flush=True)
+    is_ready = bool(gemmlab.devices()) and all(each.status != "broken" for each in found)
+    if as_json:
+        print_json({**system, "ready": is_ready, "checks": [asdict(each) for each in found]})
+    else:
+        print(f"\n{_verdict(found)}")
+    if not is_ready:
+        raise typer.Exit(Status.FAILED)
+
+
+def _examine() -> Iterator[Diagnosis]:
+    for backend, result in survey().items():
+        yield from map(_try_device, result.devices)
+        if not result.devices:
+            yield _explain_absence(backend, result)
+        if shutil.which("nvidia-smi") and not any("NVIDIA" in d.vendor for d in result.devices):
+            detail = f"{backend}: there is an NVIDIA driver, but it offers no GPU to this API"
+            yield Diagnosis(f"{backend} on NVIDIA", "missing", detail, NVIDIA[backend])
+    if path := shutil.which("oclgrind"):
+        yield Diagnosis("oclgrind", "ok", f"Oclgrind, for sanitize: {path}")
+    else:
+        detail = "Oclgrind, which only sanitize needs"
+        yield Diagnosis("oclgrind", "missing", detail, remedies("oclgrind"))
+
+
+def _try_device(device: Device) -> Diagnosis:
+    problem, heading = gemmlab.Gemm.random(37, 29, 43), device_heading(device)
+    try:
+        run = gemmlab.run(problem, device=device)
+    except GemmlabError as error:
+        # PoCL lists a device without a linker, and aborts at the first launch.
+        is_pocl = "Portable Computing Language" in device.driver
+        fixes = remedies("linker") if is_pocl else []
+        return Diagnosis(device.id, "broken", f"{heading}\n{error}", fixes or ["update its driver"])
+    detail = f"{heading}\n{run.config.variant} on {problem}: {run.check}"
+    if not run.check.ok:
+        return Diagnosis(device.id, "broken", detail, ["update its driver"])
+    half = "native" if "half_arithmetic" in device.features else "emulated"
+    return Diagnosis(
+        device.id, "ok", f"{detail}\ntimed by {run.timing.method}; half sums are {half}"
+    )
+
+
+def _explain_absence(backend: str, result: Survey) -> Diagnosis:
+    binding = _BINDINGS[backend]
+    fixes = remedies(backend) if importlib.util.find_spec(binding) else [pip_install(binding)]
+    return Diagnosis(backend, "missing", f"{backend}: {result.trouble}", fixes)
+
+
+def _verdict(found: list[Diagnosis]) -> str:
+    passed = {each.subject for each in found if each.status == "ok"}
+    working = [device for device in gemmlab.devices() if device.id in passed]
+    if not working:
+        return "No kernel can run yet. Layouts, tilings, saved studies and their reports do work."
+    ready = f"Ready on {', '.join(device.id for device in working)}."
+    if all(device.kind == "cpu" for device in working):
+        return f"{ready} There is no GPU, so kernels run on the CPU and timings are the CPU's."
+    return ready

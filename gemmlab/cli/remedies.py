@@ -1,0 +1,71 @@
+"""The command that installs each missing thing on this system."""
+
+import platform
+import shlex
+import sys
+from pathlib import Path
+
+_INSTALLERS = {
+    "debian": "sudo apt install",
+    "fedora": "sudo dnf install",
+    "arch": "sudo pacman -S",
+}
+_PACKAGES = {
+    "debian": {
+        "opencl": "pocl-opencl-icd",
+        "opengl": "libegl1 libgl1 libgl1-mesa-dri",
+        "linker": "gcc libc6-dev",
+        "oclgrind": "oclgrind",
+    },
+    "fedora": {
+        "opencl": "pocl",
+        "opengl": "mesa-libEGL mesa-libGL mesa-dri-drivers",
+        "linker": "gcc glibc-devel",
+    },
+    "arch": {"opencl": "pocl", "opengl": "mesa libglvnd", "linker": "gcc"},
+}
+_ELSEWHERE = {
+    "opencl": "install your GPU vendor's driver, or Intel's OpenCL runtime for CPUs",
+    "opengl": "install your GPU vendor's driver, or Mesa with EGL; it must offer OpenGL 4.3",
+    "linker": "install gcc and the C library's development files",
+    "oclgrind": "install Oclgrind from https://github.com/jrprice/Oclgrind and put it on the PATH",
+}
+_IN_A_CONTAINER = "in a container, set NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility"
+#: For a machine whose NVIDIA driver is installed, but unknown to an API's loader.
+NVIDIA = {
+    "opencl": [
+        "sudo mkdir -p /etc/OpenCL/vendors && "
+        "echo libnvidia-opencl.so.1 | sudo tee /etc/OpenCL/vendors/nvidia.icd",
+    ],
+    "opengl": [
+        "install the driver's EGL libraries (libegl-nvidia0 on Debian, libnvidia-gl-* on Ubuntu)",
+        _IN_A_CONTAINER,
+    ],
+}
+
+
+def remedies(missing: str) -> list[str]:
+    """Ways to get "opencl", "opengl", "linker" or "oclgrind". Any one of them will do."""
+    if missing == "opengl" and platform.system() == "Darwin":
+        return ["none: macOS has no OpenGL compute shaders, so use OpenCL"]
+    family = _distribution()
+    packages = _PACKAGES.get(family, {}).get(missing)
+    found = [f"{_INSTALLERS[family]} {packages}" if packages else _ELSEWHERE[missing]]
+    if missing == "opencl" and Path(sys.prefix, "conda-meta").is_dir():
+        found.insert(0, "conda install -c conda-forge 'pocl-cpu>=7' ocl-icd-system")
+    elif missing == "opencl" and (platform.system(), platform.machine()) == ("Linux", "x86_64"):
+        found.insert(0, pip_install("pyopencl[pocl]"))
+    return found
+
+
+def pip_install(*requirements: str) -> str:
+    return shlex.join([sys.executable, "-m", "pip", "install", *requirements])
+
+
+def _distribution() -> str:
+    try:
+        release = platform.freedesktop_os_release()
+    except OSError:  # not Linux
+        return ""
+    names = [release["ID"], *release.get("ID_LIKE", "").split()]
+    return next((name for name in names if name in _INSTALLERS), "")

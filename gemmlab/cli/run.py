@@ -1,0 +1,108 @@
+"""`gemmlab run`."""
+
+import io
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import gemmlab
+from gemmlab.cli.options import (
+    DeviceName,
+    PrecisionName,
+    Timeout,
+    VariantName,
+    read_settings,
+    with_groups,
+)
+from gemmlab.cli.printing import AsJson, Status, complain, device_record, print_json
+from gemmlab.cli.workload import Workload
+from gemmlab.errors import ConfigError
+from gemmlab.runner import Run
+
+
+@with_groups
+def run(
+    workload: Workload,
+    variant: VariantName = None,
+    device: DeviceName = None,
+    precision: PrecisionName = None,
+    local_size: Annotated[
+        str | None, typer.Option("--local-size", "-l", help="Work-items in a group, as in 8x8.")
+    ] = None,
+    param: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Set a parameter of the variant. Repeatable."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", dir_okay=False, help="Save the result as a .npy file."),
+    ] = None,
+    export: Annotated[
+        Path | None,
+        typer.Option(file_okay=False, help="Write the kernel and a host script to this folder."),
+    ] = None,
+    sanitize: Annotated[
+        bool, typer.Option("--sanitize", help="Look for races and overruns first, in Oclgrind.")
+    ] = False,
+    timeout: Timeout = 60.0,
+    as_json: AsJson = False,
+) -> None:
+    """Run one kernel, check it against NumPy, and time it.
+
+    The exit code is 1 if the check fails. For example:
+
+    * `gemmlab run a.npy b.npy -o c.npy`
+    * `gemmlab run 512x256x1024 -v pipelined -d opengl -p mixed -l 16x8`
+    * `gemmlab run 1000x4096 --op mean --axis 1`
+    * `gemmlab run 100 mine.cl --sanitize`
+    """
+    if output and output.suffix.lower() != ".npy":
+        raise ConfigError(f"the result is saved in NumPy's format, so end {output} in .npy")
+    workload.protect([variant], output)
+    problem, chosen = workload.problem(), workload.variant(variant)
+    options: dict[str, Any] = {"device": device, "precision": precision, "local_size": local_size}
+    options["params"] = read_settings("--param", param)
+    # Before the run, which the faults that it finds may well crash.
+    findings = gemmlab.sanitize(problem, chosen, **options) if sanitize else None
+    if findings is not None:
+        complain(repr(findings))
+    result = gemmlab.run(problem, chosen, timeout=timeout, **options)
+
+    if not as_json:
+        print(result)
+    elif findings is None:
+        print_json(_record(result))
+    else:
+        print_json(_record(result) | {"findings": [asdict(finding) for finding in findings]})
+    if output:
+        _save(result, output)
+    if export:
+        complain(f"exported to {result.export(export)}")
+    if findings or not result.check.ok:
+        raise typer.Exit(Status.FAILED)
+
+
+def _record(result: Run) -> dict[str, Any]:
+    timing = result.timing
+    return {
+        "problem": result.problem.settings(),
+        "config": result.config.to_dict(),
+        "device": device_record(result.device),
+        "arithmetic": result.arithmetic,
+        "check": asdict(result.check),
+        "timing": {"median": timing.median, "spread": timing.spread, **asdict(timing)},
+        "gflops": result.gflops,
+        "gbps": result.gbps,
+    }
+
+
+def _save(result: Run, path: Path) -> None:
+    from gemmlab.tuning.files import write_atomically
+
+    data = io.BytesIO()
+    np.save(data, result.output)
+    write_atomically(path, data.getvalue())
+    complain(f"saved {'the result' if result.check.ok else 'the WRONG result'} to {path}")

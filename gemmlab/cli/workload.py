@@ -1,0 +1,187 @@
+"""From the command line's words to a problem, and to the kernels that are to run it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from gemmlab.arrays import Array
+from gemmlab.cli.options import read_assignments, read_settings
+from gemmlab.errors import ConfigError
+from gemmlab.kernels.variant import Variant
+from gemmlab.problems import Gemm, Problem, Reduce
+from gemmlab.sizes import format_shape, parse_shape
+
+_KERNEL_SUFFIXES = (".cl", ".comp", ".glsl")
+
+
+def _about_the_problem(*names: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="The problem")
+
+
+def _about_own_kernels(help: str, metavar: str) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="A kernel of your own")
+
+
+@dataclass(frozen=True)
+class Workload:
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            help="`a.npy b.npy`, or MxNxK for random operands (`512` is 512x512x512). With --op, "
+            "one file or one shape. A .cl or .comp file here is the kernel to run.",
+            show_default=False,
+        ),
+    ]
+    op: Annotated[
+        str | None, _about_the_problem(help="Reduce instead of multiplying: sum, mean or max.")
+    ] = None
+    axis: Annotated[
+        str | None, _about_the_problem(help="The axes to reduce, as in 1 or 0,2. By default all.")
+    ] = None
+    batch: Annotated[
+        str | None, _about_the_problem(help="The batch of random products, as in 8 or 2x4.")
+    ] = None
+    transpose_a: Annotated[bool, _about_the_problem("--transpose-a", help="Use aᵀ.")] = False
+    transpose_b: Annotated[bool, _about_the_problem("--transpose-b", help="Use bᵀ.")] = False
+    alpha: Annotated[float, _about_the_problem(help="The factor of the product.")] = 1.0
+    beta: Annotated[float | None, _about_the_problem(help="The factor of --c. By default 1.")] = (
+        None
+    )
+    c: Annotated[Path | None, _about_the_problem("--c", help="A .npy file to add.")] = None
+    bias: Annotated[Path | None, _about_the_problem(help="A .npy file, a value a column.")] = None
+    seed: Annotated[int, _about_the_problem(help="Seeds random operands and a search.")] = 0
+
+    block: Annotated[
+        str | None, _about_own_kernels("Outputs per work-item: 4x4, or ROWS,COLUMNS.", "SIZE")
+    ] = None
+    launch_axes: Annotated[
+        str | None, _about_own_kernels("m,n puts axis 0 along M. By default n,m.", "AXES")
+    ] = None
+    layout: Annotated[
+        list[str] | None,
+        _about_own_kernels("row_major, column_major, panels or image; or B=image.", "LAYOUT"),
+    ] = None
+    define: Annotated[
+        list[str] | None, _about_own_kernels("A tunable macro, as in ROWS=1,2,4.", "NAME=VALUES")
+    ] = None
+
+    def problem(self) -> Problem:
+        words = [word for word in self.inputs if not _is_kernel_file(word)]
+        if not words:
+            raise ConfigError("name the operands too: a.npy b.npy, or a shape such as 64x64x64")
+        shape = None
+        if all(re.fullmatch(r"[-\d\sxX×*,.()\[\]]*", w) and not Path(w).is_file() for w in words):
+            shape = parse_shape("the shape", " ".join(words))
+        elif self.batch is not None:
+            raise ConfigError("--batch is for random operands; a file's batch is its leading axes")
+        return self._product(words, shape) if self.op is None else self._reduction(words, shape)
+
+    def variants(self, names: list[str]) -> list[str | Variant]:
+        """The named variants, and then the kernel files among the inputs."""
+        names = names + [word for word in self.inputs if _is_kernel_file(word)]
+        if not any(map(_is_kernel_file, names)):
+            self._refuse("is for a .cl or .comp file", "block", "launch_axes", "layout", "define")
+        return [self._own_kernel(name) if _is_kernel_file(name) else name for name in names]
+
+    def variant(self, name: str | None) -> str | Variant:
+        first, *others = self.variants([name] if name else []) or ["auto"]
+        if others:
+            raise ConfigError("this command takes one kernel; `gemmlab compare` takes several")
+        return first
+
+    def protect(self, variants: Sequence[str | None], *outputs: Path | None) -> None:
+        """Refuse, before any work is done, to write over an input or twice to one file."""
+        inputs = (*self.inputs, *variants, self.c, self.bias)
+        taken = {Path(each).resolve() for each in inputs if each}
+        for output in filter(None, outputs):
+            if output.resolve() in taken:
+                raise ConfigError(f"{output} is named twice, and would be overwritten; rename one")
+            taken.add(output.resolve())
+
+    def _product(self, words: list[str], shape: tuple[int, ...] | None) -> Gemm:
+        self._refuse("is for a reduction; add --op sum", "axis")
+        if shape is None:
+            a, b = _load_each(words, 2, "a product takes two files, and --op reduces one")
+            a, b = _transposed(a, self.transpose_a), _transposed(b, self.transpose_b)
+        else:
+            self._refuse("is for operands from files", "transpose_a", "transpose_b")
+            if len(shape) not in (1, 3):
+                raise ConfigError(
+                    f"a product's shape is MxNxK, or one size for all three, not "
+                    f"{format_shape(shape)}; --batch adds a batch, and --op reduces any shape"
+                )
+            m, n, k = shape * (3 // len(shape))
+            batch = None if self.batch is None else parse_shape("--batch", self.batch)
+            random = Gemm.random(m, n, k, batch=batch, seed=self.seed)
+            if (self.alpha, self.beta, self.c, self.bias) == (1, None, None, None):
+                return random
+            a, b = random.a, random.b
+        c, bias = (None if path is None else _load(path) for path in (self.c, self.bias))
+        beta = float(c is not None) if self.beta is None else self.beta
+        return Gemm(a, b, alpha=self.alpha, beta=beta, c=c, bias=bias)
+
+    def _reduction(self, words: list[str], shape: tuple[int, ...] | None) -> Reduce:
+        assert self.op is not None
+        of_products = "batch", "transpose_a", "transpose_b", "alpha", "beta", "c", "bias"
+        self._refuse("is for a product, and --op asks for a reduction", *of_products)
+        try:
+            axis = None if self.axis is None else [*map(int, re.findall(r"[^\s,()]+", self.axis))]
+        except ValueError:
+            raise ConfigError(f"cannot read --axis {self.axis!r}; write 1, -1 or 0,2") from None
+        if shape is not None:
+            return Reduce.random(shape, op=self.op, axis=axis, seed=self.seed)
+        (x,) = _load_each(words, 1, "a reduction takes one file")
+        return Reduce(x, op=self.op, axis=axis)
+
+    def _own_kernel(self, path: str) -> Variant:
+        from gemmlab.kernels.own import custom_from_file
+
+        layouts = self.layout or []
+        is_for_all = len(layouts) == 1 and "=" not in layouts[0]
+        return custom_from_file(
+            path,
+            block=self.block,
+            axes=self.launch_axes,
+            layouts=layouts[0] if is_for_all else read_settings("--layout", layouts) or None,
+            defines=read_assignments("--define", self.define),
+            op=self.op,
+        )
+
+    def _refuse(self, cause: str, *fields: str) -> None:
+        for name in fields:
+            if getattr(self, name) not in (getattr(Workload, name), []):
+                raise ConfigError(f"--{name.replace('_', '-')} {cause}")
+
+
+def _is_kernel_file(word: str) -> bool:
+    return word.lower().endswith(_KERNEL_SUFFIXES)
+
+
+def _load_each(words: list[str], count: int, rule: str) -> list[Array]:
+    arrays = [_load(Path(word)) for word in words]
+    if len(arrays) != count:
+        raise ConfigError(f"{rule}, but the command names {len(arrays)}: {' '.join(words)}")
+    return arrays
+
+
+def _load(path: Path) -> Array:
+    """Mapped rather than read, so that a file too big for the host is refused in time."""
+    try:
+        mapped: Array = np.lib.format.open_memmap(path.expanduser(), "r")
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise ConfigError(
+            f"{path} is not a whole .npy file of numbers ({error}); write one array to it with "
+            "numpy.save"
+        ) from None
+    return mapped
+
+
+def _transposed(operand: Array, wanted: bool) -> Array:
+    return operand.mT if wanted and operand.ndim > 1 else operand

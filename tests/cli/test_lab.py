@@ -1,0 +1,69 @@
+import json
+import os
+import re
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+from gemmlab.cli.lab import shipped_course
+
+
+def visible_files(folder):
+    files = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    return {
+        name: (folder / name).read_bytes()
+        for name in files
+        if not re.search(r"(^|/)(\.|__)", str(name))
+    }
+
+
+def test_the_whole_course_is_copied_where_git_ignores_it(cli):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    assert cli("lab --copy-only").code == 0
+    assert visible_files(Path("gemmlab-notebooks")) == visible_files(shipped_course()) != {}
+    assert subprocess.check_output(["git", "status", "--porcelain"]) == b""
+
+
+def test_edits_are_kept_and_a_deleted_lesson_comes_back(cli, monkeypatch):
+    cli("lab --copy-only")
+    monkeypatch.chdir("gemmlab-notebooks")
+    edited, deleted, *_ = sorted(Path().glob("*.ipynb"))
+    edited.write_text("my work")
+    deleted.unlink()
+    assert " 1 files copied" in cli("lab --copy-only").out
+    assert edited.read_text() == "my work"
+    assert deleted.read_bytes() == (shipped_course() / deleted).read_bytes()
+
+
+def test_a_folder_that_the_user_names_is_not_hidden_from_git(cli):
+    assert cli("lab --copy-only .").code == 0
+    assert list(Path().glob("*.ipynb"))
+    assert not Path(".gitignore").exists()
+
+
+def test_a_file_in_the_folders_place_is_explained(cli):
+    Path("gemmlab-notebooks").write_text("mine")
+    done = cli("lab --copy-only")
+    assert (done.code, "gemmlab-notebooks" in done.err) == (2, True)
+
+
+def test_jupyterlab_serves_the_first_lesson_without_a_screen(tmp_path):
+    private = {f"JUPYTER_{name}_DIR": str(tmp_path / name) for name in ("CONFIG", "RUNTIME")}
+    command = [sys.executable, "-m", "gemmlab", "lab", "my cours€", "--no-browser", "--port", "0"]
+    first = min(shipped_course().glob("*.ipynb")).name
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=os.environ | private, stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            pattern = r"(http://localhost:\d+)(\S*)\?token=(\w+)"
+            host, page, token = next(
+                m for line in server.stderr if (m := re.search(pattern, line))
+            ).groups()
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            with direct.open(f"{host}/api/contents/{first}?token={token}", timeout=120) as reply:
+                assert json.load(reply)["content"]["cells"]
+            assert page == f"/lab/tree/{first}"
+        finally:
+            server.terminate()
+            server.communicate(timeout=120)

@@ -1,0 +1,168 @@
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gemmlab import CompileError, ConfigError, DeviceError
+from gemmlab.runtime.limits import check_limits
+from gemmlab.runtime.messages import Sampling
+from gemmlab.runtime.plan import Launch, Plan, Resource, Source, Use
+from gemmlab.runtime.worker import worker_for
+from tests.runtime.plans import assert_works, execute, ramp, statement_plan
+
+IMAGE_KERNELS = {
+    "opencl": """
+        #pragma OPENCL EXTENSION cl_khr_3d_image_writes : enable
+        __kernel void main_(__read_only image{n}d_t X, __write_only image{n}d_t Y) {{
+            const int4 at = (int4)(get_global_id(0), get_global_id(1), get_global_id(2), 0);
+            const float4 mark = (float4)(at.x + 8 * at.y + 64 * at.z) + (float4)(0, 1, 2, 3);
+            write_imagef(Y, at.{axes}, read_imagef(X, at.{axes}) * 2 + mark);
+        }}""",
+    "opengl": """#version 430
+        layout(local_size_x = 1) in;
+        layout(binding = 0) uniform sampler{n}D X;
+        layout(binding = 1) writeonly uniform image{n}D Y;
+        void main() {{
+            ivec3 at = ivec3(gl_GlobalInvocationID);
+            vec4 mark = vec4(at.x + 8 * at.y + 64 * at.z) + vec4(0, 1, 2, 3);
+            imageStore(Y, at.{axes}, texelFetch(X, at.{axes}, 0) * 2.0 + mark);
+        }}""",
+}
+
+
+def image_plan(device, shape, dtype="float32", groups=None):
+    n = len(shape) - 1
+    axes = "xy" if n == 2 else "xyzw" if device.backend == "opencl" else "xyz"
+    source = Source("images.src", "", IMAGE_KERNELS[device.backend].format(n=n, axes=axes))
+    x, y = Resource("X", dtype, shape, True, f"{shape}{dtype}"), Resource("Y", dtype, shape, True)
+    arguments = {"X": Use("X"), "Y": Use("Y", writes=True)}
+    groups = groups or (*x.extent, 1)[:3]
+    return Plan((x, y), (Launch("copy", source, "main_", groups, (1, 1, 1), arguments),))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("shape", [(3, 5, 4), (3, 5, 1), (2, 3, 5, 4), (2, 3, 5, 1)], ids=str)
+def test_each_texel_and_lane_of_an_image_is_where_numpy_has_it(device, shape, dtype):
+    data = np.arange(np.prod(shape)).reshape(shape).astype(dtype)
+    plan = image_plan(device, shape, dtype)
+    if (shape[-1], dtype) == (1, "float16") and "Portable Computing Language 3." in device.driver:
+        with pytest.raises(ConfigError, match="single-lane half"):  # it would give garbage
+            check_limits(plan, device)
+        return
+    outcome = execute(device, plan, lambda name: data)
+    weights = (64, 8, 1, 1)[-len(shape) :]
+    marks = sum(w * index for w, index in zip(weights, np.indices(shape), strict=True))
+    np.testing.assert_array_equal(
+        outcome.arrays["Y"], (2 * data + marks).astype(dtype), strict=True
+    )
+
+
+def test_an_output_starts_as_nan_in_every_run(device):
+    assert_works(device)
+    output = execute(device, statement_plan(device, "if (i != 5) Y[i] = X[i];")).arrays["Y"]
+    assert list(np.flatnonzero(np.isnan(output))) == [5]
+
+    ones = np.ones((3, 5, 4), np.float32)
+    for rows in (3, 2):
+        plan = image_plan(device, ones.shape, groups=(5, rows, 1))
+        plan = replace(
+            plan, resources=(replace(plan.resources[0], content_key="1"), plan.resources[1])
+        )
+        image = execute(device, plan, lambda name: ones).arrays["Y"]
+        assert np.isnan(image).sum() == (3 - rows) * 5 * 4
+
+
+def test_a_stage_sees_what_the_one_before_wrote(device):
+    plan = statement_plan(device, "Y[i] = isnan(Y[i]) ? X[i] : Y[i] * 2;", stages=3)
+    outcome = execute(device, plan, sampling=Sampling(least=3, most=3))
+    np.testing.assert_array_equal(outcome.arrays["Y"], 4 * ramp(8))
+    assert [list(stages) for stages in outcome.passes] == [["stage 0", "stage 1", "stage 2"]] * 3
+
+
+def test_uploads_are_kept_but_not_without_bound(device):
+    asked = []
+
+    def upload(key):
+        plan = statement_plan(device, "Y[i] = X[i] + number;", key=f"bounded {key}")
+        outcome = execute(device, plan, lambda name: asked.append(key) or ramp(8) + key)
+        np.testing.assert_array_equal(outcome.arrays["Y"], ramp(8) + key + 1)
+
+    for key in (0, 1, 0, *range(2, 80), 79, 1):
+        upload(key)
+    assert asked == [*range(80), 1]
+
+
+def test_an_untrusted_kernel_cannot_spoil_the_next_runs_input(device):
+    plan = statement_plan(device, "Y[i] = X[i]; X[i] = -1.0f;", trusted=False)
+    for _ in range(2):
+        np.testing.assert_array_equal(execute(device, plan).arrays["Y"], ramp(8))
+    assert_works(device)
+
+
+def test_an_overrun_is_reported_and_the_damaged_worker_is_replaced(device):
+    assert_works(device)
+    damaged = worker_for(device).pid
+    outcome = execute(device, statement_plan(device, "Y[i + number] = X[i];", number=3))
+    assert "wrote 3 values past the end of Y" in outcome.faults[0]
+    assert_works(device)
+    assert worker_for(device).pid != damaged
+
+
+def test_an_underrun_is_reported_on_opencl(opencl):
+    outcome = execute(opencl, statement_plan(opencl, "Y[i + number] = X[i];", number=-2))
+    assert "wrote 2 values before the start of Y" in outcome.faults[0]
+
+
+def test_a_compile_error_gives_the_line_and_keeps_the_worker(device):
+    assert_works(device)
+    pid, line = worker_for(device).pid, 3 if device.backend == "opencl" else 8
+    with pytest.raises(CompileError, match=rf"test\.src:{line}\b.*nonsense"):
+        execute(device, statement_plan(device, "Y[i] = nonsense;"))
+    assert worker_for(device).pid == pid
+
+
+def test_too_much_local_memory_is_refused_before_the_driver_aborts(opencl):
+    floats = opencl.limits.local_memory_bytes * 2
+    hoard = f"volatile __local float hoard[{floats}]; hoard[i] = X[i]; Y[i] = hoard[number];"
+    with pytest.raises((ConfigError, CompileError), match=r"local memory|shared"):
+        execute(opencl, statement_plan(opencl, hoard))
+    assert_works(opencl)
+
+
+def test_a_silent_gl_error_is_raised(opengl):
+    """An image over the limit, which `check_limits` would have refused."""
+    too_wide = (1, opengl.limits.max_image_2d[0] + 1, 1)
+    plan = image_plan(opengl, too_wide)
+    with pytest.raises(ConfigError):
+        check_limits(plan, opengl)
+    with pytest.raises(DeviceError, match="GL_INVALID_VALUE while allocating X"):
+        execute(opengl, plan, lambda name: np.zeros(too_wide, np.float32))
+    assert_works(opengl)
+
+
+def test_too_many_groups_for_opengl_are_refused_rather_than_skipped(opengl):
+    narrow = replace(opengl, limits=replace(opengl.limits, max_groups=(4, 4, 4)))
+    with pytest.raises(ConfigError, match=r"8×1×1 workgroups.*allows 4×4×4"):
+        execute(narrow, statement_plan(opengl, "Y[i] = X[i] + number;"))
+    assert_works(opengl)
+
+
+SPIN = "float x = X[i]; for (int t = 0; t < number; t++) x = sin(x) + 1.0f; Y[i] = x;"
+
+
+def test_reported_times_are_physically_possible(device):
+    """llvmpipe's timer queries say 1 ns, so they must have failed their calibration."""
+    start = time.perf_counter()
+    outcome = execute(device, statement_plan(device, SPIN, number=50_000))
+    # 50,000 dependent sines take over a nanosecond each on any hardware.
+    assert 50_000e-9 < outcome.passes[0]["stage 0"] < time.perf_counter() - start
+    assert "llvmpipe" not in device.name or "wall clock" in outcome.method
+
+
+def test_a_loop_cut_short_by_the_driver_is_a_fault(opengl):
+    count = "float n = 0.0; for (int t = 0; t < number; t++) n += 1.0; Y[i] = n;"
+    outcome = execute(opengl, statement_plan(opengl, count, number=70_000))
+    was_cut = outcome.arrays["Y"][0] != 70_000
+    assert was_cut == bool(opengl.limits.loop_cap) == ("loop cap" in "".join(outcome.faults))
+    assert not execute(opengl, statement_plan(opengl, count, number=10)).faults
