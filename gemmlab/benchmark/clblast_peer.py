@@ -84,7 +84,20 @@ class TunedCLBlast(CLBlast):
 
     label = "CLBlast, best parameters"
     overrides: ClassVar[dict[str, int]] = {
-        "GEMMK": 0, "KREG": 1, "KWG": 16, "KWI": 2, "MDIMA": 8, "MDIMC": 16, "MWG": 128,
-        "NDIMB": 8, "NDIMC": 8, "NWG": 128, "SA": 1, "SB": 1, "STRM": 1, "STRN": 1,
-        "VWM": 4, "VWN": 8,
+        "GEMMK": 0,
+        "KREG": 1,
+        "KWG": 16,
+        "KWI": 2,
+        "MDIMA": 8,
+        "MDIMC": 16,
+        "MWG": 128,
+        "NDIMB": 8,
+        "NDIMC": 8,
+        "NWG": 128,
+        "SA": 1,
+        "SB": 1,
+        "STRM": 1,
+        "STRN": 1,
+        "VWM": 4,
+        "VWN": 8,
     }

@@ -1,17 +1,29 @@
 """What `auto` tries, in order: rules on shape and device. The first that fits is used."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
+from gemmlab.kernels.catalogue import find_variant
 from gemmlab.kernels.config import Config
 from gemmlab.problems import Gemm, Precision, Problem
 from gemmlab.runtime.device import Device
+from gemmlab.sizes import cdiv
 
-_preferred: dict[tuple[str, str, str, str], Config] = {}
+# By kind, device name, backend and precision; then by the problem's settings, the latest last.
+_preferred: dict[tuple[str, str, str, str], dict[str, Config]] = {}
 
 
-def prefer(kind: str, device_name: str, config: Config) -> None:
-    """Have `auto` try `config` first on devices of this name, for the rest of this process."""
-    _preferred[kind, device_name, config.backend, config.precision] = config
+def prefer(kind: str, device_name: str, config: Config, *, settings: Mapping[str, Any]) -> None:
+    """Have `auto` use `config` on devices of this name, for the rest of this process.
+
+    A winner is proven only on the problem with these `settings`. On other shapes it stands in
+    where the rules choose its variant anyway, with its run-time parameters fitted anew.
+    """
+    winners = _preferred.setdefault((kind, device_name, config.backend, config.precision), {})
+    winners.pop(_key(settings), None)
+    winners[_key(settings)] = config
 
 
 def forget_preferences() -> None:
@@ -19,11 +31,37 @@ def forget_preferences() -> None:
 
 
 def candidates(problem: Problem, device: Device, precision: Precision) -> Iterator[str | Config]:
-    if config := _preferred.get((problem.kind, device.name, device.backend, precision.name)):
-        yield config
-    if not isinstance(problem, Gemm):
-        yield "grid_stride"
-        return
-    if device.kind == "cpu":
-        yield "cpu_packed"
-    yield from ("pipelined", "image_tile")
+    winners = _preferred.get((problem.kind, device.name, device.backend, precision.name), {})
+    if winners and (proven := winners.get(_key(problem.settings()))):
+        yield proven
+    latest = {config.variant: config for config in winners.values()}
+    for name in _products(problem, device) if isinstance(problem, Gemm) else ["grid_stride"]:
+        if config := latest.get(name):
+            declared = find_variant(name).parameters
+            compiled = {n: v for n, v in config.params.items() if not declared[n].at_run_time}
+            yield replace(config, params=compiled)
+        yield name
+
+
+def _products(problem: Gemm, device: Device) -> Iterator[str]:
+    """Variants that lack the precision or the device are passed over by the caller."""
+    m, n = problem.m, problem.n
+    if device.kind == "cpu" and device.backend == "opengl":
+        # Software OpenGL reads images far faster than buffers, but pads them to blocks of 4.
+        yield from ["matvec"] * (n == 1) + ["image_tile", "vecmat"]
+    elif device.kind == "cpu":
+        # Packing pays only where each packed value is then used several times.
+        yield from ["matvec"] * (n <= 4 and n <= m) + ["vecmat"] * (m <= 2)
+        yield from ("cpu_packed", "vecmat")
+    else:
+        yield from ["matvec"] * (n <= 4 and n <= m) + ["vecmat"] * (m <= 8)
+        # tensor_core cannot split K, so a long sum into a few tiles is left to `pipelined`.
+        tiles = problem.batch * cdiv(m, 64) * cdiv(n, 64)
+        if 8 * tiles >= device.limits.compute_units or problem.k <= 2048:
+            yield "tensor_core"
+        yield "pipelined"
+    yield from ("image_tile", "direct", "naive")
+
+
+def _key(settings: Mapping[str, Any]) -> str:
+    return json.dumps(settings, sort_keys=True)

@@ -5,6 +5,7 @@ its limit and hands back stale memory.
 """
 
 import math
+import re
 
 from gemmlab.errors import ConfigError
 from gemmlab.runtime.device import Device
@@ -68,6 +69,10 @@ def _check_resource(resource: Resource, device: Device) -> None:
         most = limits.max_image_2d if len(resource.extent) == 2 else limits.max_image_3d
         if not all(most):
             raise ConfigError(f"{resource.name} is an image, and {device.name} has no images")
+        # Old PoCL lists this format, and then reads and writes garbage through it.
+        is_single_half = resource.shape[-1] == 1 and resource.dtype == "float16"
+        if is_single_half and re.match(r"Portable Computing Language [0-3]\.", device.driver):
+            raise ConfigError(f"{resource.name} is a single-lane half image, which PoCL 3 garbles")
         if any(size > limit for size, limit in zip(resource.extent, most, strict=True)):
             raise ConfigError(
                 f"{resource.name} needs an image of {format_shape(resource.extent)} texels; "

@@ -9,7 +9,10 @@
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 typedef half real;
 typedef half4 real4;
-#define REAL4(x) convert_half4(x)
+// Lane by lane: NVIDIA computes in half, but lacks the conversion functions for it.
+INLINE half4 REAL4(float4 x) { return (half4)((half)x.x, (half)x.y, (half)x.z, (half)x.w); }
+#undef convert_float4
+#define convert_float4(v) (float4)((float)(v).x, (float)(v).y, (float)(v).z, (float)(v).w)
 #else
 typedef float real;
 typedef float4 real4;

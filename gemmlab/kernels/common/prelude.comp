@@ -17,7 +17,8 @@ layout(local_size_x = LOCAL_X, local_size_y = LOCAL_Y, local_size_z = LOCAL_Z) i
 uniform ivec3 first_group;
 #define GROUP_ID (ivec3(gl_WorkGroupID) + first_group)
 #define LOCAL_ID ivec3(gl_LocalInvocationID)
-#define GLOBAL_ID (GROUP_ID * ivec3(gl_WorkGroupSize) + LOCAL_ID)
+// Not ivec3(gl_WorkGroupSize), which crashes NVIDIA's compiler here.
+#define GLOBAL_ID (GROUP_ID * ivec3(LOCAL_X, LOCAL_Y, LOCAL_Z) + LOCAL_ID)
 
 // Halves lie two to a word, the even one in the low bits.
 vec4 unpack4(uvec2 words) { return vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)); }

@@ -15,6 +15,7 @@ from gemmlab.sizes import cdiv, round_up
 
 _LOCAL_MEMORY_BYTES = 227 << 10  # what a static array may take, whatever OpenCL reports
 _PITCH = 8  # halves in the 16 bytes that the copy engine needs rows to start on
+_OUTBOX_BYTES = 16 << 10  # where one warpgroup gathers results
 _REGISTERS, _SPARE_REGISTERS = 65536, 32
 
 
@@ -78,7 +79,7 @@ class TensorCore(Variant):
         )
         sums = range(columns // 2)
         defines = {
-            "N_EVEN": problem.n % 2 == 0,
+            "C_BY_BOXES": problem.n % _PITCH == 0,
             "SUM_LIST": '"{' + ",".join(f"%{i}" for i in sums) + '}"',
             "SUM_OPERANDS(s)": ",".join(f'"+f"(s[{i}])' for i in sums),
             "TILE_LIST": f'"%{len(sums)}, %{len(sums) + 1}"',
@@ -102,19 +103,21 @@ class TensorCore(Variant):
                 "C": Use("C", writes=True),
                 **finish.arguments,
             },
-            params["stages"] * (2 * DEPTH * (footprint.height + columns) + 16) + 1024,
+            params["stages"] * (2 * DEPTH * (footprint.height + columns) + 16)
+            + footprint.teams * _OUTBOX_BYTES
+            + 1024,
             _LOCAL_MEMORY_BYTES,
         )
         describe = Launch(
             "describe",
             _source(setting, "describe", {}, (1, 1, 1)),
             "describe",
-            (0 if product.is_empty else 2, 1, 1),
+            (0 if product.is_empty else 3, 1, 1),
             (1, 1, 1),
-            {**sizes, **members, "height": footprint.height, **operands}
-            | {"maps": Use("maps", writes=True)},
+            {**sizes, **members, "batch": problem.batch, "height": footprint.height, **operands}
+            | {"C": Use("C"), "maps": Use("maps", writes=True)},
         )
-        maps = Tensor("maps", "scratch", row_major({"operand": 2, "word": 32}), "float32")
+        maps = Tensor("maps", "scratch", row_major({"operand": 3, "word": 32}), "float32")
         tensors = dict.fromkeys((a, b, a_read, b_read, c, maps, *finish.tensors))
         stages = (*pad_a, *pad_b, Stage(describe), Stage(product, footprint))
         return Blueprint(tuple(tensors), stages)

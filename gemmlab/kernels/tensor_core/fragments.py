@@ -15,7 +15,7 @@ DEPTH = 64
 
 @dataclass(frozen=True)
 class Fragments(Footprint):
-    """Lane l of warp w holds rows `16w + l//4` and 8 below, in columns `2(l%4)` and next of every 8.
+    """Lane l of warp w holds rows `16w + l//4` and 8 below, in 2 of every 8 columns from `2(l%4)`.
 
     The group's last warpgroup only loads, so it owns nothing.
     """

@@ -17,7 +17,6 @@
 // It then starts again, and its phase flips.
 INLINE void gate_init(uint gate, uint arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(gate), "r"(arrivals) : "memory");
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 INLINE void gate_arrive(uint gate) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(gate) : "memory");
@@ -42,6 +41,16 @@ INLINE void copy_box(uint to, ulong map, int column, int row, int member, uint g
                  :: "r"(to), "l"(map), "r"(column), "r"(row), "r"(member), "r"(gate) : "memory");
 }
 
+// And the other way, leaving out what lies past the edges. The box may be reused once it is read.
+INLINE void send_box(uint from, ulong map, int column, int row, int member) {
+    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];\n"
+                 "cp.async.bulk.commit_group;"
+                 :: "l"(map), "r"(from), "r"(column), "r"(row), "r"(member) : "memory");
+}
+#define WAIT_UNTIL_SENT_BUT(count) asm volatile("cp.async.bulk.wait_group.read " #count ";" ::: "memory")
+#define SHOW_TO_COPY_ENGINE() asm volatile("fence.proxy.async.shared::cta;" ::: "memory")
+#define WARP_BARRIER() asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
+
 // A tile in local memory as the tensor cores want it told: its start, the bytes between boxes,
 // the 1024 bytes between groups of 8 rows, and the 128-byte swizzle.
 INLINE ulong tile_at(uint address, uint box_bytes) {
@@ -59,8 +68,7 @@ INLINE ulong tile_at(uint address, uint box_bytes) {
 // Keeps the compiler from touching the sums on the wrong side of this point.
 #define PIN(sums) asm volatile("" : SUM_OPERANDS(sums) :: "memory")
 
-INLINE void store_pair(__global half *cell, float2 pair) {
-    uint word;
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(pair.y), "f"(pair.x));
-    *(__global uint *)cell = word;
+INLINE void store_two_halves(uint to, float low, float high) {
+    asm volatile("{\n .reg .b32 pair;\n cvt.rn.f16x2.f32 pair, %2, %1;\n st.shared.b32 [%0], pair;\n }"
+                 :: "r"(to), "f"(low), "f"(high) : "memory");
 }

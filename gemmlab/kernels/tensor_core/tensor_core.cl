@@ -14,27 +14,31 @@
 #define TILE_M (64 * TEAMS)
 #define BOX_BYTES (64 * DEPTH * 2)  // a team's rows of A, or 64 columns of B
 #define SLOT_BYTES ((TEAMS + COLUMNS / 64) * BOX_BYTES)
+#define OUTBOX_BYTES (16 * 64 * 2)  // two for each warp, after the ring
+// Only c and bias can be read out of bounds, so only they need the test.
+#define RESULT(sum, m, n) (HAS_C || HAS_BIAS ? FINISH_IF(sum, g, m, n) : alpha * (sum))
 
 KERNEL void tensor_core(int M, int N, int K, int a_members, int b_members, int tiles,
                         __global const half *A, __global const half *B,  // read through the maps
                         __global const uchar *maps, __global half *restrict C, EPILOGUE_PARAMETERS) {
-    __local uchar ring[STAGES * SLOT_BYTES + 1024];
+    __local uchar ring[STAGES * SLOT_BYTES + 8 * TEAMS * OUTBOX_BYTES + 1024];
     __local ulong filled[STAGES], emptied[STAGES];
     const uint slots = (ADDRESS(ring) + 1023) & ~1023;  // the swizzle repeats every 1024 bytes
     const int lane = get_local_id(0), team = get_local_id(1), g = get_group_id(2);
     const int m0 = get_group_id(1) * TILE_M, first = get_group_id(0) * tiles * COLUMNS;
+    const ulong a_map = (ulong)maps, b_map = a_map + MAP_BYTES, c_map = b_map + MAP_BYTES;
     const int end = first + min(tiles * COLUMNS, N - first);
 
     if (team == 0 && lane < STAGES) {
         gate_init(ADDRESS(filled + lane), 1);
         gate_init(ADDRESS(emptied + lane), TEAMS);
+        SHOW_TO_COPY_ENGINE();
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     uint turn = 0;  // steps so far: slot turn % STAGES, on lap turn / STAGES of the ring
     if (team == TEAMS) {
         if (lane != 0) return;
-        const ulong a_map = (ulong)maps, b_map = a_map + MAP_BYTES;
         use_map(a_map);
         use_map(b_map);
         for (int n0 = first; n0 < end; n0 += COLUMNS) for (int k = 0; k < K; k += DEPTH, turn++) {
@@ -49,6 +53,8 @@ KERNEL void tensor_core(int M, int N, int K, int a_members, int b_members, int t
         return;
     }
 
+    uint sent = 0;
+    if (lane % 32 == 0) use_map(c_map);
     for (int n0 = first; n0 < end; n0 += COLUMNS) {
         float sums[COLUMNS / 2];
         UNROLL for (int i = 0; i < COLUMNS / 2; i++) sums[i] = 0.0f;
@@ -70,19 +76,29 @@ KERNEL void tensor_core(int M, int N, int K, int a_members, int b_members, int t
         if (K > 0 && lane == 0) gate_arrive(ADDRESS(emptied + (turn - 1) % STAGES));
 
         // Of every 8 columns, a lane holds a pair in one row and a pair 8 rows below.
-        UNROLL for (int i = 0; i < COLUMNS / 2; i += 2) {
-            const int m = m0 + 64 * team + lane / 32 * 16 + lane % 32 / 4 + i % 4 * 4;
-            const int n = n0 + i / 4 * 8 + lane % 4 * 2;
-            if (m >= M || n >= N) continue;
-            const float2 pair = (float2)(FINISH(sums[i], g, m, n),
-                                         N_EVEN || n + 1 < N ? FINISH(sums[i + 1], g, m, n + 1) : 0.0f);
-            __global half *cell = C + (g * M + m) * N + n;
-#if N_EVEN
-            store_pair(cell, pair);
-#else
-            vstore_half(pair.x, 0, cell);
-            if (n + 1 < N) vstore_half(pair.y, 1, cell);
-#endif
+        const int top = m0 + 64 * team + lane / 32 * 16, row = lane % 32 / 4, column = lane % 4 * 2;
+#if C_BY_BOXES
+        // Each warp gathers 16 x 64 results in local memory, and the copy engine takes them away.
+        UNROLL for (int box = 0; box < COLUMNS / 64; box++, sent++) {
+            const uint outbox = slots + STAGES * SLOT_BYTES + (8 * team + lane / 32 * 2 + sent % 2) * OUTBOX_BYTES;
+            WAIT_UNTIL_SENT_BUT(1);
+            WARP_BARRIER();
+            UNROLL for (int i = 0; i < 32; i += 2) {
+                const int r = row + i % 4 * 4, n = n0 + 64 * box + i / 4 * 8 + column;
+                store_two_halves(outbox + 128 * r + 16 * (i / 4 ^ row) + 2 * column,
+                                 RESULT(sums[32 * box + i], top + r, n),
+                                 RESULT(sums[32 * box + i + 1], top + r, n + 1));
+            }
+            SHOW_TO_COPY_ENGINE();
+            WARP_BARRIER();
+            if (lane % 32 == 0) send_box(outbox, c_map, n0 + 64 * box, top, g);
         }
+#else  // rows of C that do not start on 16 bytes are beyond the copy engine
+        UNROLL for (int i = 0; i < COLUMNS / 2; i++) {
+            const int m = top + row + i % 4 / 2 * 8, n = n0 + i / 4 * 8 + column + i % 2;
+            if (m < M && n < N) STORE(C, (g * M + m) * N + n, FINISH(sums[i], g, m, n));
+        }
+#endif
     }
+    WAIT_UNTIL_SENT_BUT(0);
 }
