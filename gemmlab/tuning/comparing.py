@@ -1,6 +1,6 @@
 """Running variants, devices and precisions on one problem."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gemmlab.errors import ConfigError
@@ -12,7 +12,8 @@ from gemmlab.problems import Problem, find_precision
 from gemmlab.runner import choose_device
 from gemmlab.runtime.device import Device
 from gemmlab.tuning.files import PathLike
-from gemmlab.tuning.session import Call, Hooks, Session, conduct, positive_seconds, python_for
+from gemmlab.tuning.repeating import python_for, variant_code
+from gemmlab.tuning.session import Call, Hooks, Session, conduct, positive_seconds
 from gemmlab.tuning.study import Study
 
 Variants = VariantLike | Iterable[VariantLike] | None
@@ -55,7 +56,10 @@ def run_comparison(
     require_problem(problem)
     timeout = positive_seconds("timeout", timeout)
     listed = _listed("variants", variants)
-    wanted = [name and find_precision(name).name for name in _listed("precisions", precisions)]
+    wanted = [
+        None if precisions is None else find_precision(name).name
+        for name in _listed("precisions", precisions)
+    ]
     entries = {
         (config, device): variant
         for place in _listed("devices", devices)
@@ -71,7 +75,7 @@ def run_comparison(
     arguments = [] if variants is None else [f"[{', '.join(map(variant_code, listed))}]"]
     arguments += [f"devices={[device.id for device in used]}"] * (devices is not None)
     arguments += [f"precisions={wanted}"] * (precisions is not None)
-    code = python_for(problem, "compare", arguments, own_kernel_notes(by_name))
+    code = python_for(problem, "compare", arguments, by_name)
 
     def work(session: Session) -> bool:
         left = [entry for entry in entries if not session.has_tried(*entry)]
@@ -101,21 +105,6 @@ def starting_point(
         return variant, variant.configure(problem, device, find_precision(precision or "fp32"))
     chosen = find_precision(precision or given.precision)
     return variant, variant.configure(problem, device, chosen, given.local_size, given.params)
-
-
-def variant_code(given: VariantLike) -> str:
-    if isinstance(given, Config):
-        return f"gemmlab.{given!r}"
-    return repr(given.name if isinstance(given, Variant) else given)
-
-
-def own_kernel_notes(variants: Mapping[str, Variant]) -> list[str]:
-    built_in = {variant.name for variant in catalogue.variants()}
-    return [
-        f"{name!r} is your own kernel: make it again from its source, and pass that instead."
-        for name in variants
-        if name not in built_in
-    ]
 
 
 def _entries(

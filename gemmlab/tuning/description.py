@@ -32,7 +32,7 @@ class Description:
 
     def stand_in(self) -> Problem:
         """A problem with the same shapes, strides and options, and other values: for drawing."""
-        arrays = {
+        arrays: dict[str, Any] = {
             name: _array(each["shape"], each["strides"]) for name, each in self.operands.items()
         }
         if self.kind == "reduce":

@@ -1,10 +1,7 @@
 """Searching a variant's configurations for the fastest right one."""
 
-import contextlib
-import inspect
 import itertools
 import math
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,10 +16,11 @@ from gemmlab.runner import choose_device
 from gemmlab.runtime.device import Device
 from gemmlab.runtime.messages import Sampling
 from gemmlab.sizes import whole_number
-from gemmlab.tuning.comparing import own_kernel_notes, starting_point, variant_code
+from gemmlab.tuning.comparing import starting_point
 from gemmlab.tuning.files import PathLike
 from gemmlab.tuning.guiding import Guide
-from gemmlab.tuning.session import Call, Hooks, Session, conduct, positive_seconds, python_for
+from gemmlab.tuning.repeating import constraint_code, python_for, variant_code
+from gemmlab.tuning.session import Call, Hooks, Session, conduct, positive_seconds
 from gemmlab.tuning.space import Constraint, Point, Space, Verdict
 from gemmlab.tuning.study import Study
 
@@ -31,8 +29,6 @@ _DEFAULT_TRIALS = 50
 _SLOW, _NEGLIGIBLE_SECONDS = 4, 0.02
 # One so many times slower is stopped, after an allowance for compiling.
 _HOPELESS, _ALLOWANCE_SECONDS = 30, 15.0
-# Counting a space costs a blueprint a point, so a budget of time alone counts only so far.
-_MOST_COUNTED = 200
 
 
 def tune(
@@ -106,17 +102,16 @@ def run_search(
     default = Setting(found, problem, config, chosen)
     search = Search(default, Space(default, space, constraints), budget, seed, default_first)
 
-    texts = [_text_of(constraint) for constraint in search.space.constraints]
+    written = [constraint_code(constraint) for constraint in search.space.constraints]
     options = {"space": search.space.named, **vars(budget), "seed": seed}
     arguments = [variant_code(found if variant == "auto" else variant), f"device={chosen.id!r}"]
     arguments += [f"precision={config.precision!r}"]
     arguments += [f"{name}={v!r}" for name, v in options.items() if v or name == "seed"]
-    arguments += ["constraints=[...]"] * bool(texts)
+    arguments += [f"constraints=[{', '.join(each.use for each in written)}]"] * bool(written)
     variants, precisions = {found.name: found}, [config.precision]
-    notes = own_kernel_notes(variants) + [f"constraint: {text}" for text in texts]
     options |= {"variants": list(variants), "precisions": precisions}
-    options |= {"constraints": texts, "timeout": timeout}
-    code = python_for(problem, "tune", arguments, notes)
+    options |= {"constraints": [c.definition or c.use for c in written], "timeout": timeout}
+    code = python_for(problem, "tune", arguments, variants, written)
     call = Call("tune", problem, [chosen], variants, precisions, timeout, options, code)
     return conduct(call, path, hooks, search.work)
 
@@ -139,6 +134,8 @@ class Search:
         self.space, self._default, self._budget = space, default, budget
         self._guide = Guide(space, seed)
         self._start = space.point(default.config) if default_first else None
+        if self._start:
+            space.verdict(self._start)  # first, so that it stands for any twin of its own
         #: Each tried point's time; infinite for a failure.
         self._seconds: dict[Point, float] = {}
         self._wall_seconds = self._longest_compile = 0.0
@@ -172,19 +169,19 @@ class Search:
     def _plan(self, done: int) -> tuple[list[Point], bool]:
         """The points that need no guide, and whether they are all that is left."""
         space, start = self.space, self._start
-        room = max(self._budget.trials - done, 0) if self._budget.trials else _MOST_COUNTED
+        room = max(self._budget.trials - done, 0) if self._budget.trials else _DEFAULT_TRIALS
+        if self._budget.seconds:
+            # Time may not reach the end of a long list. If it does, so will the guide.
+            room = min(room, _DEFAULT_TRIALS)
         first = [start] if start and space.verdict(start) == Verdict.OPEN else []
         # Shuffled, so that a search that is stopped early has looked all over.
         rest = list(itertools.islice(space.open_points(self._guide.shuffled), room + 1))
         if len(rest) > room:
-            return list(dict.fromkeys([*first, *space.refused_values()])), False
+            return list(dict.fromkeys([*first, *space.last_resorts()])), False
         refused = list(map(space.unravel, np.flatnonzero(space.verdicts == Verdict.REFUSED)))
-        if len(rest) + len(refused) > room or not space.named:
-            refused = list(space.refused_values()) if rest or done else refused[:1]
-        # A budget of time may not reach the end of the list, and the guide never repeats a point.
-        if self._budget.seconds and len(rest) > _DEFAULT_TRIALS:
-            return list(dict.fromkeys([*first, *space.refused_values()])), False
-        return list(dict.fromkeys([*first, *rest, *refused])), True
+        if len(rest) + len(refused) > room or "local_size" not in space.named:
+            refused = [] if rest or done else refused[:1]
+        return list(dict.fromkeys([*first, *rest, *space.last_resorts(), *refused])), True
 
     def _guided(self, session: Session) -> Iterator[Point]:
         while (point := self._guide.propose(self._seconds, self._spent(session))) is not None:
@@ -204,9 +201,3 @@ class Search:
 
     def _any_open(self) -> bool:
         return next(self.space.open_points(self._guide.shuffled), None) is not None
-
-
-def _text_of(constraint: Constraint) -> str:
-    with contextlib.suppress(OSError, TypeError):  # typed at a prompt, or no plain function
-        return textwrap.dedent(inspect.getsource(constraint)).strip()
-    return getattr(constraint, "__name__", type(constraint).__name__)

@@ -308,16 +308,6 @@ def positive_seconds(name: str, value: object) -> float:
     return float(value)
 
 
-def python_for(
-    problem: Problem, function: str, arguments: Sequence[str], notes: Sequence[str]
-) -> str:
-    made = problem.recipe or f"...  # your own {problem}"
-    lines = ["import gemmlab", "", f"problem = {made}"]
-    lines += [f"# {line}" for note in notes for line in note.splitlines()]
-    lines += [f"study = gemmlab.{function}(", *(f"    {each}," for each in ("problem", *arguments))]
-    return "\n".join([*lines, ")"])
-
-
 def _identities(devices: Sequence[Device]) -> str:
     return " and ".join(f"{each.name} ({each.backend}, {each.driver})" for each in devices)
 

@@ -1,5 +1,6 @@
 """The configurations that a search may try: a grid, less what is refused, futile or repeated."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,9 +12,9 @@ import numpy as np
 
 from gemmlab.arrays import Array
 from gemmlab.errors import ConfigError
-from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.blueprint import Blueprint, Stage
 from gemmlab.kernels.config import Config
-from gemmlab.kernels.footprint import ProductFootprint
+from gemmlab.kernels.footprint import Footprint, ProductFootprint
 from gemmlab.kernels.resolving import draw_up
 from gemmlab.kernels.variant import Setting
 
@@ -49,19 +50,13 @@ class Space:
         #: The values that the user listed, by name.
         self.named = _read_space(default, narrowed)
         self.constraints = _read_constraints(constraints)
-        variant, config, limits = default.variant, default.config, default.device.limits
+        variant = default.variant
         self._axes = len(variant.axes)
-        sizes = self.named.get("local_size")
-        self.dimensions: list[list[Any]] = [
-            _ordered(size[axis] for size in sizes)
-            if sizes
-            else _ordered([*_powers_of_two(limits.max_local_size[axis]), config.local_size[axis]])
-            for axis in range(self._axes)
-        ]
-        self.dimensions += [
-            _ordered(self.named.get(name) or [*parameter.choices, config.params[name]])
+        values = {
+            name: _ordered(self.named.get(name) or [*parameter.choices, default.params[name]])
             for name, parameter in variant.parameters.items()
-        ]
+        }
+        self.dimensions: list[list[Any]] = [*self._local_sizes(values), *values.values()]
         self.shape = tuple(map(len, self.dimensions))
         if math.prod(self.shape) > _MOST_POINTS:
             raise ConfigError(
@@ -69,6 +64,8 @@ class Space:
                 f"{_MOST_POINTS:,}; narrow some parameters with space={{'name': [values]}}"
             )
         self.verdicts: Array = np.zeros(self.shape, np.uint8)
+        #: Of each point that can be launched, what decides its speed on most devices.
+        self.traits: dict[Point, Array] = {}
         self._launches: set[int] = set()
         self._follows_rules = True
         self._rule_out_local_sizes()
@@ -87,7 +84,7 @@ class Space:
 
     def verdict(self, point: Point) -> Verdict:
         if not self.verdicts[point]:
-            self.verdicts[point] = self._judge(self.config(point))
+            self.verdicts[point] = self._judge(point)
         return Verdict(self.verdicts[point])
 
     def close(self, point: Point) -> None:
@@ -100,7 +97,7 @@ class Space:
             if self.verdict(point := self.unravel(index)) == Verdict.OPEN:
                 yield point
 
-    def unravel(self, index: int) -> Point:
+    def unravel(self, index: int | np.integer[Any]) -> Point:
         return tuple(map(int, np.unravel_index(index, self.shape)))
 
     def drop_rules(self) -> None:
@@ -108,8 +105,11 @@ class Space:
         self._follows_rules = False
         self.verdicts[self.verdicts == Verdict.FUTILE] = Verdict.UNKNOWN
 
-    def refused_values(self) -> Iterator[Point]:
-        """A point for each value that the user listed and that is refused whatever goes with it."""
+    def last_resorts(self) -> Iterator[Point]:
+        """A point for each value that the user listed and that no open point has.
+
+        Trying it overrules the rules of thumb, or else puts the refusal on record.
+        """
         grid = np.arange(self.verdicts.size).reshape(self.shape)
         slices = [
             grid[tuple(self.dimensions[axis].index(items) for axis, items in enumerate(size))]
@@ -118,13 +118,26 @@ class Space:
         for axis, name in enumerate(self._default.variant.parameters, self._axes):
             slices += [grid.take(place, axis) for place in range(len(self.named.get(name, ())))]
         for indices in slices:
-            refused = None
+            first: dict[Verdict, Point] = {}
             for point in map(self.unravel, np.ravel(indices)):
                 if (verdict := self.verdict(point)) in (Verdict.OPEN, Verdict.TRIED):
                     break
-                refused = refused or (point if verdict == Verdict.REFUSED else None)
+                first.setdefault(verdict, point)
             else:
-                yield from [refused] if refused else []
+                if resort := first.get(Verdict.FUTILE) or first.get(Verdict.REFUSED):
+                    yield resort
+
+    def _local_sizes(self, values: Mapping[str, Sequence[Any]]) -> Iterator[list[int]]:
+        """Each axis's sizes: those listed, or else powers of two and what the variant suggests."""
+        default, sizes = self._default, self.named.get("local_size")
+        suggested = [default.config.local_size]
+        for name, choices in values.items():  # a user's kernel can tie its local size to a macro
+            for value in choices:
+                with contextlib.suppress(ConfigError):
+                    suggested.append(_configure(default, None, {name: value}).local_size)
+        for axis, most in enumerate(default.device.limits.max_local_size[: self._axes]):
+            powers = [] if sizes else [1 << exponent for exponent in range(most.bit_length())]
+            yield _ordered([*powers, *(size[axis] for size in sizes or suggested)])
 
     def _rule_out_local_sizes(self) -> None:
         device, listed = self._default.device, self.named.get("local_size")
@@ -133,13 +146,15 @@ class Space:
             if size not in listed if listed else math.prod(size) > device.limits.max_local_items:
                 self.verdicts[places] = Verdict.OUTSIDE
 
-    def _judge(self, config: Config) -> Verdict:
+    def _judge(self, point: Point) -> Verdict:
+        config = self.config(point)
         if not all(_holds(constraint, config) for constraint in self.constraints):
             return Verdict.OUTSIDE
         try:
             blueprint = draw_up(replace(self._default, config=config)).blueprint
         except ConfigError:
             return Verdict.REFUSED
+        self.traits[point] = _traits(blueprint)
         is_default = config == self._default.config
         if self._follows_rules and not is_default and self._is_futile(config, blueprint):
             return Verdict.FUTILE
@@ -169,11 +184,23 @@ class Space:
             if groups >= 2 * busy:
                 return True
         if device.kind == "gpu" and self.named.keys() <= {"local_size", "split_k"}:
-            return math.prod(map(len, footprint.writes((0, 0, 0), (0, 0, 0)))) > _MOST_SUMS
+            return _sums_per_item(footprint) > _MOST_SUMS
         return False
 
 
-def _launch_key(stage: Any) -> object:
+def _sums_per_item(footprint: Footprint) -> int:
+    return math.prod(map(len, footprint.writes((0, 0, 0), (0, 0, 0))))
+
+
+def _traits(blueprint: Blueprint) -> Array:
+    """Logarithms of a group's items, an item's sums, the groups on each axis and local memory."""
+    launch, footprint = blueprint.main.launch, blueprint.main.footprint
+    assert footprint
+    counts = math.prod(launch.local_size), _sums_per_item(footprint), *launch.groups
+    return np.log2(np.maximum([*counts, launch.local_memory_bytes], 1))
+
+
+def _launch_key(stage: Stage) -> object:
     launch = stage.launch
     return launch.source, launch.groups, launch.local_size, tuple(launch.arguments.items())
 
@@ -209,15 +236,9 @@ def _read_space(default: Setting[Any], given: object) -> dict[str, list[Any]]:
         )
 
     def validated(name: str, value: object) -> object:
-        is_size = name == "local_size"
-        config = default.variant.configure(
-            default.problem,
-            default.device,
-            default.precision,
-            value if is_size else None,
-            None if is_size else {name: value},
-        )
-        return config.local_size if is_size else config.params[name]
+        if name == "local_size":
+            return _configure(default, value, None).local_size
+        return _configure(default, None, {name: value}).params[name]
 
     named = {}
     for name, values in (given or {}).items():
@@ -241,5 +262,7 @@ def is_unordered(values: Sequence[Any]) -> bool:
     return any(isinstance(value, str) for value in values)
 
 
-def _powers_of_two(most: int) -> list[int]:
-    return [1 << exponent for exponent in range(most.bit_length())]
+def _configure(default: Setting[Any], size: object, params: Mapping[str, Any] | None) -> Config:
+    return default.variant.configure(
+        default.problem, default.device, default.precision, size, params
+    )

@@ -139,15 +139,15 @@ class Study:
             winners.setdefault((trial.device.id, trial.config.precision), trial)
         if not winners:
             raise ConfigError("no trial of this study was right, so there is no winner to use")
-        variants = [find_variant(trial.config.variant) for trial in winners.values()]
-        for trial, variant in zip(winners.values(), variants, strict=True):
-            params = {
-                name: value
-                for name, value in trial.config.params.items()
-                if not variant.parameters[name].at_run_time
-            }
-            config = replace(trial.config, params=params)
-            auto.prefer(self.problem.kind, trial.device.name, config)
+        for trial in winners.values():  # a file can be older than its kernel
+            config, declared = trial.config, find_variant(trial.config.variant).parameters
+            if config.params.keys() != declared.keys():
+                raise ConfigError(f"{config.variant} has other parameters now; tune it again")
+            for name, parameter in declared.items():
+                parameter.validate(config.params[name])
+        for trial in winners.values():
+            kind, settings = self.problem.kind, self.problem.settings
+            auto.prefer(kind, trial.device.name, trial.config, settings=settings)
 
     @staticmethod
     def reset_auto() -> None:

@@ -1,0 +1,169 @@
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+import gemmlab
+from gemmlab.tuning import Hooks, run_search
+from tests.helpers import with_bug
+
+KILLED_SEARCH = """
+import os, signal, sys, gemmlab
+from gemmlab.tuning import Hooks, run_search
+
+def die(trial):
+    if trial.number == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+run_search(gemmlab.Gemm.random(12, 20, 9), "image_tile", device="opencl", path=sys.argv[1],
+           space={"local_size": ["4x4", "8x8", "2x2"]}, hooks=Hooks(on_trial=die))
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "study.jsonl"
+
+
+def refusal(path, call):
+    before = path.read_bytes()
+    with pytest.raises(gemmlab.ConfigError) as caught:
+        call()
+    assert path.read_bytes() == before
+    return str(caught.value)
+
+
+def test_the_same_call_resumes_after_a_kill(problem, opencl, path):
+    killed = subprocess.run([sys.executable, "-c", KILLED_SEARCH, path], timeout=300, check=False)
+    assert killed.returncode == -signal.SIGKILL
+    partial, kept = gemmlab.load_study(path), path.read_bytes()
+    assert (len(partial.trials), partial.finished) == (2, False)
+    assert partial.sources(partial.best)
+
+    options = {"device": opencl, "space": {"local_size": ["4x4", "8x8", "2x2"]}, "path": path}
+    study = gemmlab.tune(problem, "image_tile", **options)
+    assert sorted(trial.config.local_size for trial in study.trials) == [(2, 2), (4, 4), (8, 8)]
+    assert (done := path.read_bytes()).startswith(kept)
+    assert gemmlab.tune(problem, "image_tile", **options).trials == study.trials
+    assert path.read_bytes() == done
+    assert gemmlab.load_study(path).trials == study.trials
+
+
+def test_a_torn_line_loses_that_line_only(search, path):
+    first = gemmlab.tune(**search, path=path)
+    data = path.read_bytes()
+    path.write_bytes(data[: data.rindex(b'{"record": "trial"') + 40])
+    assert len(gemmlab.load_study(path).trials) == 2
+    resumed = gemmlab.tune(**search, path=path)
+    assert [t.config for t in resumed.trials] == [t.config for t in first.trials]
+    assert [t.wall_seconds for t in resumed.trials[:2]] == [
+        t.wall_seconds for t in first.trials[:2]
+    ]
+    assert all(json.loads(line) for line in path.read_bytes().splitlines())
+
+
+@pytest.mark.parametrize("start", [b"", b'{"form', b'{"format": "gemmlab-study", "version": 1, "k'])
+def test_a_file_torn_in_its_header_starts_again(start, search, path):
+    path.write_bytes(start)
+    assert "not a gemmlab study" in refusal(path, lambda: gemmlab.load_study(path))
+    assert gemmlab.tune(**search, trials=1, path=path).trials == gemmlab.load_study(path).trials
+
+
+def test_a_file_that_an_editor_saved_resumes(search, path):
+    gemmlab.tune(**search, trials=1, path=path)
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n").rstrip())
+    study = gemmlab.tune(**search, path=path)
+    assert len(study.trials) == 3
+    assert gemmlab.load_study(path).trials == study.trials
+
+
+def test_a_second_writer_is_refused_even_through_a_link_and_a_reader_is_not(search, path):
+    link, seen = path.with_name("link.jsonl"), []
+    link.symlink_to(path)
+
+    def intrude(trial):
+        message = refusal(path, lambda: gemmlab.tune(**search, path=link))
+        seen.append(("another search is writing" in message, len(gemmlab.load_study(path).trials)))
+
+    run_search(**search, path=path, hooks=Hooks(on_trial=intrude))
+    assert seen == [(True, 1), (True, 2), (True, 3)]
+
+
+def test_another_problem_device_or_source_is_refused(search, path, opengl, make_kernel):
+    gemmlab.tune(**search, trials=1, path=path)
+    newer = replace(search["device"], driver="a newer one")
+    for change, cause in [
+        ({"problem": gemmlab.Gemm.random(12, 20, 10)}, "another problem, GEMM 12×20×9"),
+        ({"problem": gemmlab.Gemm.random(12, 20, 9, seed=1)}, "other values"),
+        ({"device": newer}, "another device or driver"),
+        ({"device": opengl, "variant": "naive", "space": None}, "another device"),
+        ({"variant": make_kernel("// changed")}, "another kernel source"),
+    ]:
+        assert cause in refusal(path, lambda c=change: gemmlab.tune(**search | c, path=path))
+    assert "made by tune" in refusal(path, lambda: gemmlab.compare(search["problem"], path=path))
+
+
+def test_a_built_in_kernel_that_has_changed_is_refused(problem, opencl, path):
+    def resume(variant, precision="fp32"):
+        gemmlab.tune(problem, variant, device=opencl, precision=precision, trials=1, path=path)
+
+    resume("image_tile")
+    changed = with_bug("image_tile", "KERNEL", "/* new */ KERNEL")
+    assert "source of image_tile has changed" in refusal(path, lambda: resume(changed))
+    assert "holds fp32 trials" in refusal(path, lambda: resume("image_tile", "mixed"))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"my notes", "not a gemmlab study"),
+        (b"notes on the gemmlab-study format", "not a gemmlab study"),
+        (b'{"a": 1}\n{"a": 2}\n', "not a gemmlab study"),
+        (b'["gemmlab-study"]\n', "not a gemmlab study"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "not a gemmlab study"),
+        ('{"format": "gemmlab-study", "version": 1}\n'.encode("utf-16"), "UTF-8"),
+        (b'{"format": "gemmlab-study", "version": 2}\n{"torn', "version 2.*newer gemmlab"),
+        (b'{"format": "gemmlab-study", "version": 1}\n', "line 1: it lacks the field 'problem'"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_left_alone(data, message, search, path):
+    path.write_bytes(data)
+    for call in (lambda: gemmlab.load_study(path), lambda: gemmlab.tune(**search, path=path)):
+        with pytest.raises(gemmlab.ConfigError, match=message):
+            call()
+    assert path.read_bytes() == data
+
+
+def test_a_missing_file_and_a_folder_are_named(search, path):
+    with pytest.raises(gemmlab.GemmlabError, match=r"cannot read .*study.jsonl: No such file"):
+        gemmlab.load_study(path)
+    with pytest.raises(gemmlab.ConfigError, match="is a folder"):
+        gemmlab.tune(**search, path=path.parent)
+
+
+def test_a_full_disk_is_named_and_the_search_resumes(search, path):
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill_up(trial):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(path) + 100, usual[1]))
+
+    try:
+        with pytest.raises(gemmlab.GemmlabError, match=r"cannot write .* the same call resumes"):
+            run_search(**search, path=path, hooks=Hooks(on_trial=fill_up))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert len(gemmlab.load_study(path).trials) == 1
+    assert len(gemmlab.tune(**search, path=path).trials) == 3
+
+
+def test_a_study_in_memory_is_saved_and_resumed_but_replaces_no_other(search, path):
+    study = gemmlab.tune(**search, trials=1)
+    assert gemmlab.load_study(study.save(study.save(path))).trials == study.trials
+    assert len(gemmlab.tune(**search, path=path).trials) == 3
+    assert "holds other trials" in refusal(path, lambda: study.save(path))
+    assert "name for a study" in refusal(path, lambda: study.to_csv(path))
