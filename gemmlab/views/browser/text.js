@@ -1,0 +1,34 @@
+/** @param {number} value */
+export function precise(value) {
+  if (Number.isFinite(value)) return String(Number(value.toPrecision(7)));
+  return Number.isNaN(value) ? "NaN" : `${value < 0 ? "-" : ""}inf`;
+}
+
+/**
+ * A value in about four characters.
+ * @param {number} value
+ */
+export function brief(value) {
+  const size = Math.abs(value);
+  if (!Number.isFinite(value) || (Number.isInteger(value) && size < 1e4)) return precise(value);
+  if (size >= 1e4 || size < 0.05) return value.toExponential(0).replace("+", "");
+  return value.toFixed(size < 10 ? 1 : 0);
+}
+
+/**
+ * @param {number[]} id
+ * @param {number} rank
+ */
+export function idText(id, rank) {
+  return `(${id.slice(0, rank).join(", ")})`;
+}
+
+/**
+ * Indices as NumPy would slice them.
+ * @param {Runs} runs
+ */
+export function runsText(runs) {
+  const parts = runs.map(([start, stop]) => (stop - start > 1 ? `${start}:${stop}` : `${start}`));
+  if (parts.length === 1) return parts[0];
+  return `(${(parts.length > 3 ? [parts[0], parts[1], "…", parts.at(-1)] : parts).join(" ")})`;
+}

@@ -1,0 +1,76 @@
+import { labelled, makeControl, Player } from "./controls.js";
+import { make, makeButton } from "./elements.js";
+import { runsText } from "./text.js";
+import { stepRange } from "./tiling.js";
+
+/** @import { ControlView } from "./controls.js" */
+/** @import { Viewer } from "./viewer.js" */
+
+/** The controls of a viewer. One that a new scene still has is kept, with its focus and its play. */
+export class Toolbar {
+  /** @param {Viewer} viewer */
+  constructor(viewer) {
+    this.viewer = viewer;
+    /** @type {Map<string, ControlView>} */
+    this.views = new Map();
+    this.controls = make("div", "gemmlab-controls");
+    this.zoomIn = makeButton("+", "Zoom in", () => viewer.zoom(0.5, null));
+    this.zoomOut = makeButton("−", "Zoom out", () => viewer.zoom(2, null));
+    this.whole = makeButton("All", "Show the whole array", () => viewer.showAll());
+    this.zoom = labelled(
+      "Zoom",
+      make("span", "gemmlab-tabs", this.zoomOut, this.zoomIn, this.whole),
+    );
+    this.zoom.title = "Drag a panel to pan; Ctrl and the wheel, or + and −, zoom";
+    this.element = make("div", "gemmlab-toolbar", this.controls, this.zoom);
+  }
+
+  get player() {
+    return [...this.views.values()].find((view) => view instanceof Player);
+  }
+
+  update() {
+    const { viewer } = this;
+    const { scene, host, main } = viewer;
+    const previous = this.views;
+    this.views = new Map();
+    /** @type {(key: string, create: () => ControlView) => ControlView} */
+    const keep = (key, create) => {
+      const view = previous.get(key) ?? create();
+      this.views.set(key, view);
+      return view;
+    };
+    if (scene.kind === "product" && scene.detail.steps > 1) {
+      const { detail } = scene;
+      /** @type {(step: number) => string} */
+      const describe = (step) =>
+        `${step + 1} of ${detail.steps}, k = ${runsText([stepRange(detail, step)])}`;
+      const create = () =>
+        new Player("Step along K", detail.steps, describe, (s) => viewer.stepTo(s));
+      keep(`${detail.steps} ${detail.k} ${detail.k_step}`, create).update(viewer.step, () => true);
+    }
+    for (const control of scene.controls) {
+      const create = () => makeControl(control, (value) => viewer.choose(control, value));
+      keep(JSON.stringify({ ...control, value: 0 }), create).update(control.value, (value) =>
+        host.offers({ ...viewer.options, [control.name]: value }),
+      );
+    }
+    this.replaceControls(previous);
+    this.zoom.hidden =
+      !host.canMove || !main || (main.isWhole && Math.max(...main.data.size) <= 12);
+    this.zoomOut.disabled = this.whole.disabled = !main || main.isWhole;
+  }
+
+  /** @param {Map<string, ControlView>} previous */
+  replaceControls(previous) {
+    for (const [key, view] of previous) {
+      if (this.views.has(key)) continue;
+      if (view instanceof Player) view.stop();
+      view.element.remove();
+    }
+    [...this.views.values()].forEach(({ element }, place) => {
+      const there = this.controls.children[place] ?? null;
+      if (there !== element) this.controls.insertBefore(element, there);
+    });
+  }
+}

@@ -1,0 +1,169 @@
+// What Python sends (grids/encoding.py), and what the scripts hand each other.
+
+interface EncodedRaster {
+  shape: [number, number];
+  type: "u1" | "u2" | "u4" | "f4" | "f8";
+  base: number;
+  data: string;
+}
+
+interface Term {
+  axis: string | null;
+  factor: number;
+  divisor: number;
+  modulus: number | null;
+  table: Record<string, number> | null;
+  /** The term as text, with {} for the index. */
+  template: string;
+}
+
+type Formulas = Record<string, Term[]>;
+type Index = Record<string, number>;
+/** A row and a column: of a sheet (a place) or of a window (a sample). */
+type Pair = [number, number];
+/** Top, left, height and width on a sheet. */
+type Box = [number, number, number, number];
+/** [start, stop) pairs. */
+type Runs = Pair[];
+
+interface Span {
+  start: number;
+  count: number;
+  stride: number;
+}
+
+interface PanelData {
+  id: string;
+  title: string;
+  caption: string;
+  directions: string;
+  axes: string[];
+  size: Pair;
+  places: Formulas;
+  texels: boolean;
+  rows: Span;
+  columns: Span;
+  cell: number;
+  margins: { left: number; top: number; right: number; bottom: number };
+  least_width: number;
+  row_ticks: [number, string][];
+  column_ticks: [number, string][];
+  marks: [number, number, string][];
+  marks_side: "none" | "right" | "below" | "inside";
+  rasters: Record<string, EncodedRaster>;
+}
+
+interface Control {
+  name: string;
+  label: string;
+  kind: "tabs" | "menu" | "number" | "slider";
+  value: number;
+  count: number;
+  choices: string[];
+  keeps_windows: boolean;
+}
+
+interface Key {
+  text: string;
+  fills: number[];
+  symbol: "fill" | "hatch" | "texel" | "pair";
+}
+
+interface LayoutDetail {
+  name: string;
+  formulas: Formulas;
+  shape: number[];
+  packed_shape: number[];
+  is_image: boolean;
+  item_bytes: number;
+}
+
+interface ProductDetail {
+  rank: number;
+  spans: Runs[];
+  members: Pair;
+  k: Pair;
+  k_step: number;
+  steps: number;
+  sharing_axis: number | null;
+}
+
+interface ReductionDetail {
+  rank: number;
+  cooperative: boolean;
+}
+
+interface ErrorsDetail {
+  rank: number;
+  shape: number[];
+}
+
+type Scene = {
+  /** Counts the pictures that a widget has shown. */
+  serial?: number;
+  title: string;
+  subtitle: string;
+  note: string;
+  panels: PanelData[];
+  stacks: string[][];
+  controls: Control[];
+  legend: Key[];
+  facts_title: string;
+  facts: { label: string; value: string; hint: string }[];
+  inset: PanelData | null;
+  selected: Pair;
+  step: number;
+} & (
+  | { kind: "layout"; detail: LayoutDetail }
+  | { kind: "product"; detail: ProductDetail }
+  | { kind: "reduction"; detail: ReductionDetail }
+  | { kind: "errors"; detail: ErrorsDetail }
+  | { kind: "empty" }
+);
+
+interface State {
+  options: Record<string, number>;
+  windows: Record<string, Box>;
+  moved: string;
+  selected: Pair | null;
+  step: number;
+}
+
+interface Theme {
+  paper: string;
+  ink: string;
+  muted: string;
+  group: string;
+  item: string;
+  fills: string[];
+  labels: string[];
+}
+
+type Themes = Record<"light" | "dark", Theme>;
+
+/** Where scenes come from: Python, or a list that a page carries. */
+interface Host {
+  canMove: boolean;
+  offers(options: Record<string, number>): boolean;
+  request(state: State): void;
+}
+
+/** What pointing at one cell shows. */
+interface Finding {
+  /** By panel: for each sample, one of the LIGHT constants. */
+  lights: Record<string, Uint8Array>;
+  /** Lines of text: a label, and what it says. */
+  lines: [string, string][];
+  /** The place on the main panel that stands for the cell. */
+  anchor: Pair | null;
+  /** Whether something that should be lit lies outside its window. */
+  isHidden: boolean;
+}
+
+interface WidgetModel {
+  get(name: "scene"): Scene;
+  set(name: "request", value: object): void;
+  save_changes(): void;
+  on(event: string, listener: () => void): void;
+  off(event: string, listener: () => void): void;
+}

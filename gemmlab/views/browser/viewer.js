@@ -1,0 +1,358 @@
+import { make } from "./elements.js";
+import { inspectErrors } from "./errors.js";
+import { factElements, keyElement, readoutRows } from "./facts.js";
+import { Grid } from "./grid.js";
+import { inspectLayout } from "./layout.js";
+import { PanelView } from "./panel.js";
+import { inspectProduct, inspectReduction } from "./tiling.js";
+import { Toolbar } from "./toolbar.js";
+
+/** @import { Pointer } from "./grid.js" */
+
+const STACK_GAP = 14;
+const NARROWEST_WINDOW = 4;
+/** @type {Record<string, Pair>} */
+const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
+
+/** Shows scenes. Pointing, selecting and stepping stay here; moving a window asks the host. */
+export class Viewer {
+  /**
+   * @param {HTMLElement} parent
+   * @param {Scene} scene
+   * @param {Host} host
+   * @param {Themes} themes
+   */
+  constructor(parent, scene, host, themes) {
+    this.parent = parent;
+    this.scene = scene;
+    this.host = host;
+    this.themes = themes;
+    this.theme = themes.light;
+    this.step = scene.step;
+    /** @type {Record<string, Grid>} */
+    this.grids = {};
+    /** @type {Map<string, PanelView>} */
+    this.panels = new Map();
+    /** @type {Pointer | null} */
+    this.hovered = null;
+    /** @type {{panel: string, place: Pair} | null} */
+    this.pinned = null;
+    /** @type {Pair} the selection, as a place on the main panel */
+    this.anchor = [0, 0];
+
+    this.toolbar = new Toolbar(this);
+    this.header = make("div", "gemmlab-header");
+    this.note = make("div", "gemmlab-note");
+    this.stage = make("div", "gemmlab-stage");
+    this.readout = make("dl", "gemmlab-readout");
+    this.readout.setAttribute("aria-live", "polite");
+    this.facts = make("div", "gemmlab-facts");
+    this.legend = make("div", "gemmlab-legend");
+    const side = make("div", "gemmlab-side", this.readout, this.facts);
+    const body = make("div", "gemmlab-body", this.stage, side);
+    this.root = make(
+      "div",
+      "gemmlab-view",
+      this.header,
+      this.toolbar.element,
+      this.note,
+      body,
+      this.legend,
+    );
+    this.root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys
+    // The outer element inherits the page's text colour, and a transition tells when that changes.
+    this.element = make("div", "gemmlab", this.root);
+    this.element.addEventListener("transitionend", () => this.lay());
+    parent.append(this.element);
+    this.width = 0;
+    this.resizing = new ResizeObserver(([{ contentRect }]) => {
+      if (contentRect.width !== this.width) requestAnimationFrame(() => this.lay());
+      this.width = contentRect.width;
+    });
+    this.resizing.observe(this.element);
+    this.show(scene);
+  }
+
+  close() {
+    this.resizing.disconnect();
+    this.toolbar.player?.stop();
+  }
+
+  /** @returns {Grid | undefined} */
+  get main() {
+    return Object.values(this.grids)[0];
+  }
+
+  get options() {
+    return Object.fromEntries(this.scene.controls.map(({ name, value }) => [name, value]));
+  }
+
+  /** @param {Scene} scene */
+  show(scene) {
+    if (scene.serial !== this.scene.serial) {
+      this.pinned = null;
+      this.step = scene.step;
+    }
+    if (scene.kind === "product")
+      this.step = Math.max(Math.min(this.step, scene.detail.steps - 1), 0);
+    this.scene = scene;
+    this.grids = Object.fromEntries(scene.panels.map((data) => [data.id, new Grid(data)]));
+    this.hovered = null;
+    if (this.main) this.anchor = this.main.placeOfSample(...scene.selected);
+    this.root.dataset.kind = scene.kind;
+    this.header.replaceChildren(make("b", "", scene.title), make("span", "", scene.subtitle));
+    this.note.textContent = scene.note;
+    this.toolbar.update();
+    this.stackPanels();
+    this.lay();
+  }
+
+  stackPanels() {
+    const plan = JSON.stringify(this.scene.stacks);
+    if (this.stage.dataset.stacks === plan) return;
+    this.stage.dataset.stacks = plan;
+    const focused = document.activeElement;
+    /** @type {(id: string) => HTMLElement} */
+    const elementOf = (id) => {
+      const view = this.panels.get(id) ?? new PanelView(this.grids[id], this);
+      this.panels.set(id, view);
+      return view.element;
+    };
+    const stacks = this.scene.stacks.map((ids) =>
+      make("div", "gemmlab-stack", ...ids.map(elementOf)),
+    );
+    this.stage.replaceChildren(...stacks);
+    if (focused instanceof HTMLElement && this.stage.contains(focused)) focused.focus();
+  }
+
+  /** Sizes and colours everything for the room and the theme that the page now gives. */
+  lay() {
+    const [red, green, blue] = getComputedStyle(this.element).color.match(/[\d.]+/g) ?? [];
+    const name = Number(red) + Number(green) + Number(blue) > 3 * 128 ? "dark" : "light";
+    this.theme = this.themes[name];
+    this.root.dataset.theme = name;
+    const { scene, theme } = this;
+    this.facts.replaceChildren(...factElements(scene, theme));
+    this.legend.replaceChildren(...scene.legend.map((key) => keyElement(key, theme)));
+    const stacks = scene.stacks.map((ids) => ids.map((id) => this.grids[id]));
+    const scale = scaleToFit(stacks, this.stage.clientWidth);
+    for (const stack of stacks) {
+      const indent = Math.max(...stack.map((grid) => grid.data.margins.left));
+      for (const grid of stack) this.panels.get(grid.id)?.lay(grid, grid.data.cell * scale, indent);
+    }
+    this.draw();
+  }
+
+  /** @returns {Pointer | null} */
+  get selection() {
+    const grid = this.pinned && this.grids[this.pinned.panel];
+    const sample = this.pinned && grid?.sampleOfPlace(this.pinned.place);
+    if (grid && sample) return { grid, row: sample[0], column: sample[1] };
+    const [row, column] = this.scene.selected;
+    return this.main ? { grid: this.main, row, column } : null;
+  }
+
+  /**
+   * @param {Pointer | null} pointer
+   * @returns {Finding | null}
+   */
+  inspect(pointer) {
+    const { scene, grids } = this;
+    if (!pointer || scene.kind === "empty") return null;
+    if (scene.kind === "layout") return inspectLayout(scene.detail, grids, pointer);
+    if (scene.kind === "errors") return inspectErrors(scene.detail, pointer);
+    if (scene.kind === "reduction") return inspectReduction(scene.detail, grids, pointer);
+    return inspectProduct(scene.detail, grids, pointer, this.anchor, this.step);
+  }
+
+  draw() {
+    const hovered = this.inspect(this.hovered);
+    const finding = hovered?.lines.length ? hovered : this.inspect(this.selection);
+    for (const id of Object.keys(this.grids)) {
+      this.panels.get(id)?.draw(this.theme, finding?.lights[id]);
+    }
+    const lines = [...(finding?.lines ?? [])];
+    if (finding?.isHidden) {
+      lines.push(["", `(outside the window${this.host.canMove ? "; click to go there" : ""})`]);
+    }
+    this.readout.replaceChildren(...readoutRows(lines));
+    return finding;
+  }
+
+  /** @param {Pointer | null} pointer */
+  hover(pointer) {
+    const { hovered } = this;
+    const isSame = hovered?.grid === pointer?.grid && hovered?.row === pointer?.row;
+    if (isSame && hovered?.column === pointer?.column) return;
+    this.hovered = pointer;
+    this.draw();
+  }
+
+  /** @param {Pointer} pointer */
+  pin({ grid, row, column }) {
+    this.hovered = null;
+    this.pinned = { panel: grid.id, place: grid.placeOfSample(row, column) };
+    const finding = this.draw();
+    this.anchor = finding?.anchor ?? this.anchor;
+    if (finding?.isHidden) this.follow();
+  }
+
+  /** @param {number} step */
+  stepTo(step) {
+    this.step = step;
+    this.toolbar.update();
+    if (this.draw()?.isHidden) this.follow();
+  }
+
+  /** Brings what the selection lights into the other windows. */
+  follow() {
+    const { main } = this;
+    if (!main || !this.host.canMove) return;
+    const [, , height, width] = main.box;
+    /** @type {Box} */
+    const around = [this.anchor[0] - (height >> 1), this.anchor[1] - (width >> 1), height, width];
+    this.ask({}, { [main.id]: main.sampleOfPlace(this.anchor) ? main.box : around });
+  }
+
+  /**
+   * @param {Grid} grid
+   * @param {Box} box
+   */
+  pan(grid, box) {
+    if (this.host.canMove) this.ask({ moved: grid.id }, { [grid.id]: box });
+  }
+
+  /**
+   * The place under the pointer, or else the selected one, stays where it is.
+   * @param {number} factor
+   * @param {Pointer | null} pointer
+   */
+  zoom(factor, pointer) {
+    const { main } = this;
+    if (!main || !this.host.canMove) return;
+    const fixed = (pointer && this.inspect(pointer)?.anchor) ?? this.anchor;
+    const [top, left, ...old] = main.box;
+    const side = Math.max(Math.ceil(Math.max(...old) * factor), NARROWEST_WINDOW);
+    const [height, width] = old.map((each) => (factor > 1 ? side : Math.min(each, side)));
+    /** @type {(at: number, start: number, ratio: number) => number} */
+    const corner = (at, start, ratio) => Math.ceil(at - (at - start) * ratio);
+    const [down, across] = [
+      corner(fixed[0], top, height / old[0]),
+      corner(fixed[1], left, width / old[1]),
+    ];
+    this.ask({}, { [main.id]: [down, across, height, width] });
+  }
+
+  showAll() {
+    if (this.main && this.host.canMove)
+      this.ask({}, { [this.main.id]: [0, 0, ...this.main.data.size] });
+  }
+
+  /**
+   * @param {Control} control
+   * @param {number} value
+   */
+  choose({ name, keeps_windows }, value) {
+    const options = { ...this.options, [name]: value };
+    if (!keeps_windows || this.pinned?.panel !== this.main?.id) this.pinned = null;
+    this.ask(keeps_windows ? { options } : { options, windows: {}, selected: null }, {});
+  }
+
+  /**
+   * @param {Partial<State>} changes
+   * @param {Record<string, Box>} moved
+   */
+  ask(changes, moved) {
+    const boxes = Object.fromEntries(Object.values(this.grids).map((grid) => [grid.id, grid.box]));
+    const { options, anchor: selected, step } = this;
+    this.host.request({
+      options,
+      windows: { ...boxes, ...moved },
+      moved: "",
+      selected,
+      step,
+      ...changes,
+    });
+  }
+
+  /**
+   * @param {Grid} grid
+   * @param {KeyboardEvent} event
+   */
+  key(grid, event) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const arrow = ARROWS[event.key];
+    if (arrow && event.shiftKey) {
+      const [top, left, height, width] = grid.box;
+      this.pan(grid, [top + arrow[0] * height, left + arrow[1] * width, height, width]);
+    } else if (arrow) this.moveSelection(grid, arrow);
+    else if (event.key === "+" || event.key === "=") this.zoom(0.5, null);
+    else if (event.key === "-") this.zoom(2, null);
+    else if (event.key === "0") this.showAll();
+    else if (event.key === " ") this.toolbar.player?.toggle();
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  }
+
+  /**
+   * @param {Grid} grid
+   * @param {Pair} arrow
+   */
+  moveSelection(grid, [down, across]) {
+    const current = this.selection;
+    if (current?.grid !== grid) {
+      const lit = this.inspect(current)?.lights[grid.id] ?? new Uint8Array(1);
+      const brightest = lit.indexOf(lit.reduce((a, b) => Math.max(a, b)));
+      this.pin({
+        grid,
+        row: Math.floor(brightest / grid.columns),
+        column: brightest % grid.columns,
+      });
+      return;
+    }
+    const [row, column] = [current.row + down, current.column + across];
+    const place = grid.placeOfSample(row, column);
+    if (grid.sampleOfPlace(place)) {
+      this.pin({ grid, row, column });
+    } else if (
+      this.host.canMove &&
+      place.every((at, axis) => at >= 0 && at < grid.data.size[axis])
+    ) {
+      this.pinned = { panel: grid.id, place };
+      if (grid === this.main) this.anchor = place;
+      const [top, left, height, width] = grid.box;
+      this.pan(grid, [
+        top + down * Math.ceil(height / 2),
+        left + across * Math.ceil(width / 2),
+        height,
+        width,
+      ]);
+    }
+  }
+}
+
+/**
+ * Python sizes cells for a 1280-pixel screen; this is how much larger or smaller they can be here.
+ * @param {Grid[][]} stacks
+ * @param {number} room
+ */
+function scaleToFit(stacks, room) {
+  /** @type {(stack: Grid[], scale: number) => number} */
+  const widthOf = (stack, scale) => {
+    const indent = Math.max(...stack.map(({ data }) => data.margins.left));
+    const widths = stack.map(({ data, columns }) =>
+      Math.max(indent + columns * data.cell * scale + data.margins.right, data.least_width),
+    );
+    return Math.max(...widths) + STACK_GAP;
+  };
+  let scale = Math.min(Math.max(window.innerHeight / 800, 1), 1.5);
+  while (
+    room &&
+    scale > 0.3 &&
+    stacks.reduce((sum, s) => sum + widthOf(s, scale), -STACK_GAP) > room
+  ) {
+    scale *= 0.98;
+  }
+  return scale;
+}

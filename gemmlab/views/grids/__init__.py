@@ -1,0 +1,1 @@
+"""Grid pictures. Each makes scenes: bounded plain data that the browser and Matplotlib draw."""

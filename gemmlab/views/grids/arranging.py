@@ -1,0 +1,81 @@
+"""Fitting panels into a notebook's output area on a 1280-pixel screen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gemmlab.views.grids.panel import CHARACTER_WIDTH, Panel
+
+Stacks = Sequence[Sequence[str]]
+
+#: The room for panels, in pixels, without a column of facts beside them and with one.
+WIDE, BESIDE_FACTS = (860, 400), (590, 480)
+GAP, HEADING = 14, 36
+_LARGEST_CELL = 40
+
+
+@dataclass(frozen=True)
+class Margins:
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+
+def margins_of(panel: Panel) -> Margins:
+    """Room for ticks and marks around the cells, below the heading."""
+    digits = len(str(panel.row_labels().max(initial=0)))
+    right = bottom = 4
+    if panel.sections and panel.marks_side == "right":
+        right = CHARACTER_WIDTH * len(f"{panel.sections[0]}={panel.sections[1].max()}") + 10
+    elif panel.marks_side == "below":
+        bottom = 18
+    return Margins(CHARACTER_WIDTH * max(digits, 2) + 8, 16, right, bottom)
+
+
+def heading_width(panel: Panel) -> int:
+    """Captions may wrap, but a narrow panel still needs room for some words."""
+    return min(6 * len(panel.caption) + margins_of(panel).left, 130)
+
+
+def arrange(panels: Sequence[Panel], candidates: Sequence[Stacks], room: tuple[int, int]) -> Stacks:
+    """Choose the stacks that give the largest cells, the first being favoured, and size them."""
+    fitter = _Fitter(panels, room)
+    sizes = [fitter.fit(stacks) for stacks in candidates]
+    scores = [min(each.values()) * (1.25 if i == 0 else 1) for i, each in enumerate(sizes)]
+    best = scores.index(max(scores))
+    for panel in panels:
+        panel.cell = sizes[best][panel.id]
+    return candidates[best]
+
+
+class _Fitter:
+    def __init__(self, panels: Sequence[Panel], room: tuple[int, int]) -> None:
+        self._room = room
+        self._panels = {panel.id: panel for panel in panels}
+        self._margins = {panel.id: margins_of(panel) for panel in panels}
+        self._least_widths = {panel.id: heading_width(panel) for panel in panels}
+
+    def fit(self, stacks: Stacks) -> dict[str, float]:
+        """All cells grow together; a panel stops early only where it fills the room by itself."""
+        most = {name: self._largest([[name]], {name: _LARGEST_CELL}) for name in self._panels}
+        level = self._largest(stacks, most)
+        return {name: min(level, limit) for name, limit in most.items()}
+
+    def _largest(self, stacks: Stacks, most: dict[str, float]) -> float:
+        low, high = 1.0, float(_LARGEST_CELL)
+        for _ in range(10):
+            middle = (low + high) / 2
+            cells = {name: min(middle, limit) for name, limit in most.items()}
+            low, high = (middle, high) if self._fits(stacks, cells) else (low, middle)
+        return round(low, 2)
+
+    def _fits(self, stacks: Stacks, cells: dict[str, float]) -> bool:
+        sizes = [[self._size(name, cells[name]) for name in stack] for stack in stacks]
+        width = sum(max(w for w, _ in stack) + GAP for stack in sizes) - GAP
+        height = max(sum(h for _, h in stack) for stack in sizes)
+        return width <= self._room[0] and height <= self._room[1]
+
+    def _size(self, name: str, cell: float) -> tuple[float, float]:
+        (rows, columns), margins = self._panels[name].window.shape, self._margins[name]
+        width = max(margins.left + columns * cell + margins.right, self._least_widths[name])
+        return width, HEADING + margins.top + rows * cell + margins.bottom

@@ -1,0 +1,225 @@
+"""A scene as a Matplotlib figure, laid out in the same pixels as in the browser."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from gemmlab.arrays import Array
+from gemmlab.views.figures import NotebookFigure
+from gemmlab.views.grids import fills
+from gemmlab.views.grids.arranging import GAP, HEADING, heading_width, margins_of
+from gemmlab.views.grids.panel import FINE, HAIRLINE, STRONG, Panel
+from gemmlab.views.grids.scene import Key, Scene
+from gemmlab.views.theme import theme_for
+
+_PAD, _LINE, _FACTS_WIDTH, _LEAST_WIDTH = 14, 19, 270, 620
+_POINTS_PER_PIXEL = 0.72
+_SMALLEST_LABELLED_CELL, _MOST_LABELS = 24, 400
+_CHARACTER = 6.9  # the average width of small text
+
+
+def draw_scene(scene: Scene, dark: bool) -> Figure:
+    stacks = [[scene.panel(name) for name in stack] for stack in scene.stacks]
+    widths = [max(_outer_size(panel)[0] for panel in stack) for stack in stacks]
+    heights = [sum(_outer_size(panel)[1] for panel in stack) for stack in stacks]
+    facts_left = _PAD + sum(widths) + GAP * len(widths) + GAP
+    width = max(facts_left + _FACTS_WIDTH * bool(scene.facts), _LEAST_WIDTH) + _PAD
+    facts_height = _LINE * (len(scene.facts) + 2) + 110 * bool(scene.inset) if scene.facts else 0
+    body = max([*heights, facts_height])
+    sheet = _Canvas(dark)
+    y = sheet.paragraph(_PAD, scene.title, width, size=16, weight="bold") + 2
+    y = sheet.paragraph(y, scene.subtitle, width, color=sheet.theme.muted)
+    y = sheet.paragraph(y, "   ".join(_captions(scene)), width, family="monospace")
+    y = sheet.paragraph(y, scene.note, width, size=13) + 8
+    x: float = _PAD
+    for stack, stack_width, stack_height in zip(stacks, widths, heights, strict=True):
+        top = y + max(heights) - stack_height
+        indent = max(margins_of(panel).left for panel in stack)
+        for panel in stack:
+            sheet.panel(panel, x + indent, top, stack_width - indent + GAP)
+            top += _outer_size(panel)[1]
+        x += stack_width + GAP
+    if scene.facts:
+        sheet.facts(scene, facts_left, y)
+    return sheet.finish(width, sheet.legend(scene, y + body + 12, width) + _PAD)
+
+
+def _outer_size(panel: Panel) -> tuple[float, float]:
+    (rows, columns), margins = panel.window.shape, margins_of(panel)
+    width = max(margins.left + columns * panel.cell + margins.right, heading_width(panel))
+    return width, HEADING + margins.top + rows * panel.cell + margins.bottom
+
+
+def _captions(scene: Scene) -> list[str]:
+    """What the browser's readout and sliders would say."""
+    if scene.kind == "layout":
+        return [
+            f"{axis} = {' + '.join(t['template'].format(t['axis']) for t in terms) or 0}"
+            for axis, terms in scene.detail["formulas"].items()
+        ]
+    if scene.kind == "product" and scene.detail["steps"]:
+        return [f"step {scene.step + 1} of {scene.detail['steps']} along K"]
+    sliders = [c for c in scene.controls if c.kind == "slider" and c.count > 1]
+    return [f"{c.label.lower()} {c.value + 1} of {c.count}" for c in sliders]
+
+
+class _Canvas:
+    """One pair of axes over the whole figure, measured in pixels from the top left."""
+
+    def __init__(self, dark: bool) -> None:
+        self.theme, self._colours = theme_for(dark), fills.fill_colours(dark)
+        self._label_colours = fills.label_colours(dark)
+        self._figure = NotebookFigure(dpi=150, facecolor=self.theme.paper)
+        self._axes: Axes = self._figure.add_axes((0, 0, 1, 1))
+        self._axes.set_axis_off()
+
+    def finish(self, width: float, height: float) -> Figure:
+        self._figure.set_size_inches(width / 100, height / 100)
+        self._axes.set(xlim=(0, width), ylim=(height, 0))
+        return self._figure
+
+    def text(self, x: float, y: float, text: str, size: float = 11.5, **style: Any) -> None:
+        style = {"color": self.theme.ink, "va": "center", **style}
+        self._axes.text(x, y, text, fontsize=size * _POINTS_PER_PIXEL, parse_math=False, **style)
+
+    def paragraph(
+        self, y: float, text: str, width: float, size: float = 11.5, **style: Any
+    ) -> float:
+        for line in textwrap.wrap(text, int((width - 2 * _PAD) / (0.62 * size))):
+            self.text(_PAD, y + _LINE / 2, line, size, **style)
+            y += _LINE
+        return y
+
+    def panel(self, panel: Panel, x: float, y: float, room: float) -> None:
+        muted, (rows, columns), cell = self.theme.muted, panel.window.shape, panel.cell
+        self.text(x, y + 11, panel.title, 13, weight="bold")
+        caption = f"{panel.caption}   {panel.directions}"
+        fits = len(caption) * 5.9 <= room
+        self.text(x, y + 27, caption if fits else panel.caption, 10.5, color=muted)
+        top = y + HEADING + margins_of(panel).top
+        self.cells(panel, x, top)
+        for place, label in panel.row_ticks():
+            self.text(x - 4, top + place * cell, label, 10, ha="right", color=muted)
+        for place, label in panel.column_ticks():
+            self.text(x + place * cell, top - 7, label, 10, ha="center", color=muted)
+        side = panel.marks_side
+        for row, column, label in panel.marks():
+            left = x + (columns * cell + 5 if side == "right" else column * cell + 3)
+            down = top + (rows * cell + 10 if side == "below" else row * cell + 8)
+            box = {"facecolor": self.theme.paper, "linewidth": 0, "pad": 0.8}
+            self.text(left, down, label, 10, weight="bold", bbox=box)
+
+    def cells(self, panel: Panel, x: float, y: float) -> None:
+        (rows, columns), cell, theme = panel.window.shape, panel.cell, self.theme
+        lit = panel.full(np.array(fills.BLANK) if panel.lit is None else panel.lit)
+        fill = np.where((lit != fills.BLANK) & panel.inside, lit, panel.shown_fill)
+        extent = x, x + columns * cell, y + rows * cell, y
+        colours = to_rgba_array(self._colours)[fill]
+        self._axes.imshow(colours, extent=extent, interpolation="nearest", aspect="auto")
+
+        def lines(segments: Array, colour: str, width: float, alpha: float = 1.0) -> None:
+            placed = segments * cell + (x, y)
+            style: dict[str, Any] = {"linewidths": width * _POINTS_PER_PIXEL, "alpha": alpha}
+            self._axes.add_collection(LineCollection(list(placed), colors=colour, **style), False)
+
+        lines(_diagonals(panel.full(panel.hatched) & panel.inside, cell), theme.muted, 0.8, 0.7)
+        left, top = panel.edges()
+        lines(_borders(left == HAIRLINE, top == HAIRLINE), theme.paper, 0.8, 0.7)
+        lines(_borders(left == FINE, top == FINE), theme.ink, 0.8, 0.45)
+        lines(_borders(left == STRONG, top == STRONG), theme.ink, 1.6)
+        lines(_outline(panel.inside), theme.muted, 1)
+        if panel.framed is not None:
+            lines(_outline(panel.framed), theme.group, 3)
+        is_selection = (
+            (lit == fills.ITEM_NOW) | (lit >= fills.FIRST_ERROR) | (lit == fills.UNWRITTEN)
+        )
+        lines(_outline(is_selection & panel.inside), theme.ink, min(2, cell / 3))
+        labelled = panel.inside & ~panel.full(panel.hatched)
+        if panel.values is None or cell < _SMALLEST_LABELLED_CELL or labelled.sum() > _MOST_LABELS:
+            return
+        for row, column in np.argwhere(labelled):
+            where = x + (column + 0.5) * cell, y + (row + 0.5) * cell
+            colour = self._label_colours[fill[row, column]]
+            label = _brief(float(panel.values[row, column]))
+            self.text(*where, label, min(cell / 3, 12), ha="center", color=colour)
+
+    def facts(self, scene: Scene, x: float, y: float) -> None:
+        self.text(x, y + 11, scene.facts_title, 13, weight="bold")
+        y += 14
+        for fact in scene.facts:
+            y += _LINE
+            if fact.value:
+                self.text(x, y, fact.label, 11, color=self.theme.muted)
+                self.text(x + _FACTS_WIDTH, y, fact.value, 11, ha="right")
+                continue
+            for line in textwrap.wrap(fact.label, 38):
+                self.text(x, y + 4, line, 11, weight="bold")
+                y += 14
+            y -= 10
+        if inset := scene.inset:
+            self.text(x, y + 26, f"{inset.title}: {inset.caption}", 10, color=self.theme.muted)
+            self.cells(inset, x, y + 38)
+
+    def legend(self, scene: Scene, y: float, width: float) -> float:
+        x: float = _PAD
+        for key in scene.legend:
+            swatches = 12 * max(len(key.fills), 2 if key.symbol in ("pair", "texel") else 1)
+            needed = swatches + 5 + _CHARACTER * 0.9 * len(key.text) + 14
+            if x + needed > width:
+                x, y = _PAD, y + _LINE + 4
+            self._swatch(key, x, y)
+            self.text(x + swatches + 5, y + 6, key.text, 11, color=self.theme.muted)
+            x += needed
+        return y + _LINE * bool(scene.legend)
+
+    def _swatch(self, key: Key, x: float, y: float) -> None:
+        if key.symbol == "texel":
+            box = {"facecolor": self.theme.surface, "edgecolor": self.theme.muted, "pad": 1.2}
+            self.text(x + 12, y + 6, "R G\nB A", 8, ha="center", bbox={**box, "linewidth": 0.6})
+            return
+        for place, fill in enumerate(key.fills or [fills.PLAIN]):
+            patch = Rectangle((x + 12 * place, y), 24 if key.symbol == "pair" else 12, 12)
+            patch.set(facecolor=self._colours[fill], edgecolor=self.theme.muted, linewidth=0.4)
+            patch.set_hatch("//////" if key.symbol == "hatch" else "")
+            self._axes.add_patch(patch)
+
+
+def _borders(left: Array, top: Array) -> Array:
+    """Unbroken stretches of left and top edges, as segments in cells."""
+    upright = [[(c, a), (c, b)] for c, a, b in _stretches(left.T)]
+    level = [[(a, r), (b, r)] for r, a, b in _stretches(top)]
+    return np.reshape(upright + level, (-1, 2, 2))
+
+
+def _stretches(mask: Array) -> list[list[int]]:
+    """The row, start and stop of each run of true cells."""
+    changes = np.argwhere(np.diff(mask, axis=1, prepend=False, append=False))
+    stretches: list[list[int]] = np.column_stack([changes[::2], changes[1::2, 1]]).tolist()
+    return stretches
+
+
+def _outline(mask: Array) -> Array:
+    return _borders(*(np.diff(mask, axis=axis, prepend=False, append=False) for axis in (1, 0)))
+
+
+def _diagonals(mask: Array, cell: float) -> Array:
+    """Hatching: a stroke across each cell, or across some of them where cells are small."""
+    row, column = np.nonzero(mask)
+    chosen = (row + column) % max(round(7 / cell), 1) == 0
+    corners = np.column_stack([column, row])[chosen, None, None, :]
+    strokes = [[(0, 1), (1, 0)]] + [[(0, 0.5), (0.5, 0)], [(0.5, 1), (1, 0.5)]] * (cell >= 14)
+    return np.reshape(corners + np.array(strokes), (-1, 2, 2))
+
+
+def _brief(value: float) -> str:
+    if not np.isfinite(value) or (value.is_integer() and abs(value) < 1e4):
+        return f"{value:.0f}"
+    if abs(value) >= 1e4 or abs(value) < 0.05:
+        return f"{value:.0e}".replace("e+0", "e").replace("e-0", "e-")
+    return f"{value:.{1 if abs(value) < 10 else 0}f}"

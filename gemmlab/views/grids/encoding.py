@@ -1,0 +1,96 @@
+"""Scenes as JSON for the browser; `browser/types.d.ts` describes the same shapes."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from gemmlab.arrays import Array, rounded
+from gemmlab.layouts import Layout, Term
+from gemmlab.views.grids.arranging import heading_width, margins_of
+from gemmlab.views.grids.panel import Panel
+from gemmlab.views.grids.scene import Scene
+
+_INTEGER_TYPES = ("u1", "u2", "u4")
+
+
+def encode_scene(scene: Scene) -> dict[str, Any]:
+    return {
+        **vars(scene),
+        "panels": [_encode_panel(panel) for panel in scene.panels],
+        "inset": scene.inset and _encode_panel(scene.inset),
+        "controls": [asdict(control) for control in scene.controls if control.count > 1],
+        "legend": [asdict(key) for key in scene.legend],
+        "facts": [asdict(fact) for fact in scene.facts],
+    }
+
+
+def encode_raster(raster: Array) -> dict[str, Any]:
+    """The narrowest type, and only one row or column where the others repeat it."""
+    raster = np.atleast_2d(raster)
+    if (raster == raster[:1]).all():
+        raster = raster[:1]
+    if (raster == raster[:, :1]).all():
+        raster = raster[:, :1]
+    base, kind = 0, "f4"
+    if raster.dtype.kind != "f":
+        base = int(raster.min())
+        raster = raster.astype(np.int64) - base
+        kind = next((t for t in _INTEGER_TYPES if raster.max() <= np.iinfo(t).max), "f8")
+    data = base64.b64encode(rounded(raster, f"<{kind}").tobytes()).decode()
+    return {"shape": raster.shape, "type": kind, "base": base, "data": data}
+
+
+def encode_formulas(layout: Layout, seen: Mapping[str, Array]) -> dict[str, list[dict[str, Any]]]:
+    """Terms that are always zero are dropped, and tables are cut to the indices in `seen`."""
+    sizes = dict(zip(layout.axes, layout.shape, strict=True))
+
+    def matters(term: Term) -> bool:
+        return bool(term.factor) and (not term.axis or bool(term.table) or sizes[term.axis] != 1)
+
+    def encode(term: Term) -> dict[str, Any]:
+        table = None
+        if term.table and term.axis:
+            wanted = np.unique(seen[term.axis]).tolist()
+            table = {str(i): int(term.table[i]) for i in wanted if 0 <= i < len(term.table)}
+        template = str(replace(term, axis="{}") if term.axis else term)
+        numbers = {"factor": int(term.factor), "divisor": term.divisor, "modulus": term.modulus}
+        return {"axis": term.axis, **numbers, "table": table, "template": template}
+
+    return {
+        axis: [encode(term) for term in terms if matters(term)]
+        for axis, terms in layout.formulas.items()
+    }
+
+
+def _encode_panel(panel: Panel) -> dict[str, Any]:
+    left, top = panel.edges()
+    rasters = {
+        "fill": panel.shown_fill,
+        "hatched": panel.hatched & panel.inside,
+        "edges": left | top << 2,
+        **({} if panel.values is None else {"value": panel.values}),
+        **{f"index.{axis}": index for axis, index in panel.index.items()},
+        **panel.data,
+    }
+    return {
+        "id": panel.id,
+        "title": panel.title,
+        "caption": panel.caption,
+        "directions": panel.directions,
+        "axes": panel.sheet.axes,
+        "size": panel.sheet.packed_shape,
+        "places": encode_formulas(panel.sheet, {}),
+        "texels": panel.sheet.texel_side == 2 and not panel.window.is_sampled,
+        **asdict(panel.window),
+        "cell": panel.cell,
+        "margins": asdict(margins_of(panel)),
+        "least_width": heading_width(panel),
+        "row_ticks": panel.row_ticks(),
+        "column_ticks": panel.column_ticks(),
+        "marks": panel.marks(),
+        "marks_side": panel.marks_side,
+        "rasters": {name: encode_raster(raster) for name, raster in rasters.items()},
+    }

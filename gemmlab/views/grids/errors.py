@@ -1,0 +1,227 @@
+"""The error map: each cell's error over its tolerance, and who wrote the worst one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gemmlab.arrays import Array, rounded
+from gemmlab.kernels.blueprint import Stage, Tensor
+from gemmlab.kernels.footprint import Owners, ProductFootprint
+from gemmlab.problems import Gemm
+from gemmlab.problems.check import error_ratios
+from gemmlab.runner import Run, job_of
+from gemmlab.views.grids import fills
+from gemmlab.views.grids.arranging import BESIDE_FACTS, arrange
+from gemmlab.views.grids.owners import attach_owners, id_at, launch_rank
+from gemmlab.views.grids.panel import FINE, STRONG, Panel
+from gemmlab.views.grids.patterns import Evidence, describe_pattern
+from gemmlab.views.grids.picture import Picture
+from gemmlab.views.grids.scene import Fact, Key, Scene, State, choice
+from gemmlab.views.grids.sheets import Window, folded_sheet, gallery_sheet, window_on
+
+_CHUNK = 1 << 16
+_CLOSE_UP = 32
+#: An infinite error. Infinity itself is kept for unwritten cells, which outrank all others.
+_UNBOUNDED = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class WorstCell:
+    #: Its index in `run.output`.
+    index: tuple[int, ...]
+    #: Empty where no work-item writes the cell.
+    group: tuple[int, ...]
+    item: tuple[int, ...]
+
+
+class ErrorPicture(Picture):
+    def __init__(self, run: Run) -> None:
+        self._run, self._job = run, job_of(run)
+        self.setting, problem = self._job.setting, run.problem
+        if isinstance(problem, Gemm):
+            self._shape = problem.batching.slots, problem.m, problem.n
+            sizes = dict(zip("gmn", self._shape, strict=True))
+            self._sheet = gallery_sheet(sizes) if self._shape[0] > 1 else folded_sheet(sizes)
+        else:
+            self._shape = 1, run.output.size, 1
+            self._sheet = folded_sheet({"row": run.output.size})
+        self._output = run.output.reshape(self._shape)
+        self._expected = self._job.tolerance.reference.value.reshape(self._shape)
+
+    @cached_property
+    def _ratios(self) -> Array:
+        flat, expected = self._output.reshape(-1), self._expected.reshape(-1)
+        ratios = np.empty(flat.size, np.float32)
+        for start in range(0, flat.size, _CHUNK):
+            cells = slice(start, start + _CHUNK)
+            chunk = np.minimum(error_ratios(flat, self._job.tolerance, cells), _UNBOUNDED)
+            ratios[cells] = np.where(
+                np.isnan(flat[cells]) & ~np.isnan(expected[cells]), np.inf, chunk
+            )
+        return ratios.reshape(self._shape)
+
+    @cached_property
+    def _laid_out(self) -> Array:
+        return self._sheet.pack(self._ratios.reshape(self._sheet.shape), -1)
+
+    @cached_property
+    def _worst(self) -> tuple[int, ...]:
+        return tuple(int(i) for i in np.unravel_index(self._ratios.argmax(), self._shape))
+
+    @cached_property
+    def worst(self) -> WorstCell:
+        owners = self._owners(*(np.array([[i]]) for i in self._worst))
+        rank = self._rank if owners[0].min() >= 0 else 0
+        index = np.unravel_index(self._ratios.argmax(), self._run.output.shape)
+        return WorstCell(tuple(map(int, index)), *(id_at(ids, (0, 0))[:rank] for ids in owners))
+
+    @cached_property
+    def pattern(self) -> str:
+        """One sentence on where the errors are."""
+        if not self._output.size:
+            return "The result is empty, so there is nothing to be wrong."
+        wrong = self._ratios > 1
+        if not wrong.any():
+            if not self._run.check.ok:
+                return (
+                    f"No cell is over the tolerance, yet the run failed: {self._run.check.reason}."
+                )
+            largest = self._ratios.max()
+            return "Every cell is exact." if not largest else "Every cell is within the tolerance."
+        precision, unwritten = self.setting.precision, np.isinf(self._ratios)
+        return describe_pattern(
+            Evidence(
+                self._output, self._expected, wrong, unwritten, precision.half_storage, self._tiles
+            )
+        )
+
+    def scene(self, state: State) -> Scene:
+        title = f"Errors of {self.setting.config.variant}"
+        scene = Scene("empty", title, self.subtitle, note=self.pattern)
+        if not self._output.size:
+            return scene
+        size, worst = self._sheet.packed_shape, self._place_of_worst
+        close = state.option("close", 2) if max(size) > _CLOSE_UP else 0
+        corner = [place - _CLOSE_UP // 2 for place in worst]
+        box = [*corner, _CLOSE_UP, _CLOSE_UP] if close else [0, 0, *size]
+        panel = self._panel(window_on(self._sheet, state.windows.get("errors", box)))
+        scene.kind, scene.panels = "errors", [panel]
+        scene.stacks = arrange([panel], [[["errors"]]], (BESIDE_FACTS[0], 420))
+        scene.selected = panel.window.sample_of(state.selected or worst)
+        panel.lit = np.zeros(panel.window.shape, int)
+        panel.lit[scene.selected] = panel.fill[scene.selected]
+        if max(size) > _CLOSE_UP:
+            scene.controls = [choice("close", "Show", close, ["everything", "the worst cell"])]
+        scene.legend = _LEGEND
+        scene.facts_title, scene.facts = f"Check: {self._run.check.status}", self._facts
+        scene.detail = {"rank": self._rank, "shape": self._run.output.shape}
+        return scene
+
+    @property
+    def _place_of_worst(self) -> list[int]:
+        index = self._worst if len(self._sheet.shape) == 3 else self._worst[1:2]
+        return [int(place) for place in self._sheet.locate(*index)]
+
+    def _panel(self, window: Window) -> Panel:
+        caption = "error over tolerance"
+        if window.is_sampled:
+            caption += f", the worst of each {window.rows.stride}×{window.columns.stride} cells"
+        panel = Panel("errors", "The result", caption, self._sheet, window)
+        found, inside = self._sheet.identify(*_worst_places(self._laid_out, window))
+        index = tuple(np.where(inside, i, 0) for i in found)
+        cell = index if len(index) == 3 else (index[0] * 0, index[0], index[0] * 0)
+        ratios, owners = self._ratios[cell], self._owners(*cell)
+        panel.inside = inside
+        panel.fill = np.where(np.isinf(ratios), fills.UNWRITTEN, fills.by_error(ratios))
+        panel.values = self._output[cell]
+        panel.data = {
+            "flat": np.ravel_multi_index(cell, self._shape),
+            "expected": rounded(self._expected[cell], np.float32),
+            "ratio": np.where(ratios == _UNBOUNDED, np.inf, ratios),
+        }
+        attach_owners(panel, owners)
+        panel.outlines.append((FINE, list(owners[0])))
+        if self._shape[0] > 1:
+            panel.sections = "g", panel.index["g"]
+            panel.outlines.append((STRONG, [panel.index["g"]]))
+        return panel
+
+    @cached_property
+    def _facts(self) -> list[Fact]:
+        ratios, worst = self._ratios, self.worst
+        ratio, unwritten = ratios[self._worst], np.count_nonzero(np.isinf(ratios))
+        over = np.count_nonzero(ratios > 1) - unwritten
+        return [
+            Fact("Over the tolerance", f"{over:,} of {ratios.size:,}" if over else "none"),
+            Fact("Unwritten or NaN", f"{unwritten:,}" if unwritten else "none"),
+            Fact("The worst cell", ""),
+            Fact("Index", str(list(worst.index)) if worst.index else "the result"),
+            Fact("Holds", f"{self._output[self._worst]:.7g}"),
+            Fact("Should be", f"{self._expected[self._worst]:.7g}"),
+            *[Fact("Error", f"{ratio:.3g} × tolerance")] * bool(ratio < _UNBOUNDED),
+            Fact("Workgroup", _format_id(worst.group)),
+            Fact("Work-item", _format_id(worst.item)),
+        ]
+
+    @cached_property
+    def _writers(self) -> list[tuple[Tensor, Stage]]:
+        """Each piece of the output, with the last stage that sums it."""
+        blueprint = self._job.blueprint
+        stages = {s.footprint.output: s for s in blueprint.stages if s.footprint}
+        # A stage with no footprint only finishes what the main one has summed.
+        return [(t, stages.get(t.name, blueprint.main)) for t in blueprint.with_role("output")]
+
+    @property
+    def _rank(self) -> int:
+        return max(launch_rank(stage) for _, stage in self._writers)
+
+    @property
+    def _tiles(self) -> list[tuple[int, int]]:
+        footprint = self._job.blueprint.main.footprint
+        if not isinstance(footprint, ProductFootprint):
+            return []
+        written = (footprint.writes((0, 0, 0), local) for local in ((0, 0, 0), None))
+        return [(rows.size, columns.size) for _, rows, columns in written] + [(4, 4)]
+
+    def _owners(self, slot: Array, m: Array, n: Array) -> Owners:
+        """-1 where nobody writes: in the slots that keep c."""
+        problem = self._run.problem
+        cell: tuple[Array, ...] = (slot, m, n) if isinstance(problem, Gemm) else (m, n)
+        slots = problem.batching.out_index if isinstance(problem, Gemm) else None
+        if slots is not None and not self._job.blueprint.scatters:
+            products = np.full(self._shape[0], -1)
+            products[slots] = np.arange(slots.size)
+            cell = products[slot], m, n
+        owners = np.full((2, 3, *m.shape), -1)
+        for tensor, stage in self._writers:
+            assert stage.footprint
+            bounds = list(zip(cell, tensor.window, strict=True))
+            here = np.logical_and.reduce([(i >= w.start) & (i < w.stop) for i, w in bounds])
+            owners[:, :, here] = stage.footprint.owner(*(i[here] - w.start for i, w in bounds))
+        return owners[0], owners[1]
+
+
+_LEGEND = [
+    Key("exact", [fills.FIRST_ERROR]),
+    Key("up to 1%, 10%, 100% of the tolerance", [fills.FIRST_ERROR + i for i in (1, 2, 3)]),
+    Key("over 1, 10, 1000 times it", [fills.FIRST_ERROR + i for i in (4, 5, 6)]),
+    Key("unwritten or NaN", [fills.UNWRITTEN]),
+]
+
+
+def _format_id(numbers: tuple[int, ...]) -> str:
+    return f"({', '.join(map(str, numbers))})" if numbers else "none"
+
+
+def _worst_places(ratios: Array, window: Window) -> tuple[Array, Array]:
+    """The place of the largest ratio in each sample's block, so that zooming out hides nothing."""
+    rows, columns = window.rows, window.columns
+    part = ratios[rows.start :, columns.start :][: rows.extent, : columns.extent]
+    missing = [(0, rows.extent - part.shape[0]), (0, columns.extent - part.shape[1])]
+    if part.shape != (rows.extent, columns.extent):
+        part = np.pad(part, missing, constant_values=-1)
+    blocks = part.reshape(rows.count, rows.stride, columns.count, columns.stride)
+    across = blocks.max(axis=1).argmax(axis=2)
+    down = np.take_along_axis(blocks, across[:, None, :, None], axis=3)[..., 0].argmax(axis=1)
+    return window.places[0] + down, window.places[1] + across

@@ -1,0 +1,220 @@
+"""The layout picture: a logical array beside the buffer or image that holds it."""
+
+from typing import Any
+
+import numpy as np
+
+from gemmlab.arrays import Array, rounded
+from gemmlab.errors import ConfigError
+from gemmlab.kernels.blueprint import Blueprint, Tensor
+from gemmlab.kernels.variant import Setting
+from gemmlab.sizes import next_power_of_two
+from gemmlab.views.grids import fills
+from gemmlab.views.grids.arranging import WIDE, arrange
+from gemmlab.views.grids.encoding import encode_formulas
+from gemmlab.views.grids.memory import TensorSheet
+from gemmlab.views.grids.panel import Panel
+from gemmlab.views.grids.picture import Picture
+from gemmlab.views.grids.scene import Key, Scene, State, choice
+from gemmlab.views.grids.sheets import LANE, Window, window_on, window_over
+
+_WHOLE_UP_TO, _OPENING_SIDE = 36, 16
+
+
+class LayoutPicture(Picture):
+    """`output` holds a run's result in the shape of the output tensors, to show its values."""
+
+    def __init__(
+        self, setting: Setting[Any], blueprint: Blueprint, output: Array | None = None
+    ) -> None:
+        self.setting, self._output = setting, output
+        self._tensors = [each for each in blueprint.tensors if each.role != "scratch"]
+        self._values: dict[str, Array | None] = {}
+
+    def number_of(self, tensor: str) -> int:
+        """The value of the option "tensor" that shows the one of this name."""
+        names = [each.name for each in self._tensors]
+        if tensor not in names:
+            known = ", ".join(map(repr, names[:12])) + (", …" if len(names) > 12 else "")
+            raise ConfigError(
+                f"{self.setting.config.variant} has no {tensor!r} here; it has {known}"
+            )
+        return names.index(tensor)
+
+    def scene(self, state: State) -> Scene:
+        number = state.option("tensor", len(self._tensors), self._most_telling)
+        tensor = self._tensors[number]
+        sides = TensorSheet(tensor, packed=False), TensorSheet(tensor, packed=True)
+        values = self._values_of(tensor)
+        schemes = ["row", "column"] + [LANE] * (LANE in tensor.layout.packed_axes)
+        schemes += ["value"] * (values is not None)
+        scheme = state.option("colour", len(schemes))
+        windows = _windows(*sides, state)
+        drawn = [
+            side.panel(name, window)
+            for side, name, window in zip(sides, ("logical", "packed"), windows, strict=True)
+        ]
+        colouring = _Colouring(schemes[scheme], sides[0], windows[0], values)
+        for panel, index, real in drawn:
+            panel.values = None if values is None else _sample(values, index, real, tensor.dtype)
+            panel.fill = np.where(real, colouring.fill(index, real, panel.values), fills.PLAIN)
+        logical, packed = drawn[0][0], drawn[1][0]
+        logical.title, packed.title = f"{tensor.name}, logical", f"{tensor.name}, in memory"
+        selected = _selection(logical, state)
+        _light(sides[1], drawn[0], packed, selected)
+        seen = np.concatenate(
+            [np.reshape(index, (len(index), -1)) for _, index, _ in drawn], axis=1
+        )
+        candidates = [[["logical"], ["packed"]], [["logical", "packed"]]]
+        return Scene(
+            "layout",
+            f"Layout of {tensor.name} in {self.setting.config.variant}",
+            self.subtitle,
+            [logical, packed],
+            arrange([logical, packed], candidates, WIDE),
+            controls=[
+                choice("tensor", "Array", number, [each.name for each in self._tensors]),
+                choice("colour", "Colour by", scheme, schemes, keeps=True),
+            ],
+            legend=[colouring.key, *sides[1].legend(packed)],
+            note=_note(tensor, values),
+            selected=selected,
+            detail={
+                "name": tensor.name,
+                "formulas": encode_formulas(
+                    tensor.layout, dict(zip(tensor.layout.axes, seen, strict=True))
+                ),
+                "shape": tensor.layout.shape,
+                "packed_shape": tensor.layout.packed_shape,
+                "is_image": tensor.layout.is_image,
+                "item_bytes": np.dtype(tensor.dtype).itemsize,
+            },
+        )
+
+    @property
+    def _most_telling(self) -> int:
+        """The first tensor that is rearranged, on the host or on the device."""
+        return next((i for i, each in enumerate(self._tensors) if each.layout.rearranges), 0)
+
+    def _values_of(self, tensor: Tensor) -> Array | None:
+        if tensor.name not in self._values:
+            values = None
+            if tensor.role == "output":
+                values = None if self._output is None else self._output[tensor.window]
+            elif source := tensor.upload or tensor.expected:
+                values = np.broadcast_to(source(), tensor.layout.shape)
+            self._values = {tensor.name: values}  # one at a time: they can be large
+        return self._values[tensor.name]
+
+
+class _Colouring:
+    """A cell has the same colour on both sides, which is what shows the rearrangement."""
+
+    def __init__(
+        self, scheme: str, side: TensorSheet, window: Window, values: Array | None
+    ) -> None:
+        self._scheme, self._side = scheme, side
+        self._bands = [next_power_of_two(-(-s.extent // 48)) for s in (window.rows, window.columns)]
+        self._reach = 1.0
+        if scheme == "value" and values is not None:
+            seen = np.abs(_sample(values, *side.cells_in(window), side.tensor.dtype))
+            self._reach = float(seen[np.isfinite(seen)].max(initial=0)) or 1.0
+
+    def fill(self, index: tuple[Array, ...], real: Array, values: Array | None) -> Array:
+        if self._scheme == "value" and values is not None:
+            return fills.by_value(values, self._reach)
+        index = tuple(np.where(real, i, 0) for i in index)
+        if self._scheme == LANE:
+            return _lane_fills(self._side.layout.locate(*index)[-1])
+        sheet = self._side.sheet
+        is_matrix = len(index) == 3 and self._side.layout.shape[0] > 1
+        places = index[1:] if is_matrix else sheet.locate(*index)
+        row, column = (place // band for place, band in zip(places, self._bands, strict=True))
+        hue, shade = (row, column) if self._scheme == "row" else (column, row)
+        return fills.by_category(hue, shade % fills.TINTS)
+
+    @property
+    def key(self) -> Key:
+        if self._scheme == "value":
+            ramp = fills.by_value(np.linspace(-1, 1, 5), 1.0).tolist()
+            return Key(f"−{self._reach:.3g} to {self._reach:.3g}", ramp)
+        if self._scheme == LANE:
+            lanes = min(self._side.layout.packed_shape[-1], 4)
+            names = ", ".join("RGBA"[:lanes]) if self._side.layout.is_image else "0, 1, …"
+            return Key(f"lanes {names}", _lane_fills(np.arange(lanes)).tolist())
+        band, other = (
+            (self._bands[0], "column") if self._scheme == "row" else (self._bands[1], "row")
+        )
+        unit = self._scheme if band == 1 else f"{band} {self._scheme}s"
+        return Key(f"a hue per {unit}, shaded by {other}", fills.by_category(np.arange(4)).tolist())
+
+
+def _lane_fills(lane: Array) -> Array:
+    red, green, blue, yellow = 6, 2, 0, 1
+    return fills.by_category(np.take([red, green, blue, yellow], lane % 4), lane // 4 % 2 * 2)
+
+
+def _windows(logical: TensorSheet, packed: TensorSheet, state: State) -> tuple[Window, Window]:
+    if state.moved == "packed" and "packed" in state.windows:
+        window = window_on(packed.sheet, state.windows["packed"])
+        return _following(logical, packed, window, None), window
+    size = logical.sheet.packed_shape
+    opening = [side if side <= _WHOLE_UP_TO else _OPENING_SIDE for side in size]
+    if size[0] > _WHOLE_UP_TO and size[1] <= 64 and len(logical.sheet.shape) == 2:
+        opening[1] = size[1]  # a folded row reads on from line to line
+    window = window_on(logical.sheet, state.windows.get("logical", [0, 0, *opening]))
+    focus = None if state.selected is None else window.sample_of(state.selected)
+    return window, _following(packed, logical, window, focus)
+
+
+def _following(
+    follower: TensorSheet, leader: TensorSheet, window: Window, focus: tuple[int, int] | None
+) -> Window:
+    """The window that shows the twins of the leader's cells."""
+    index, real = leader.cells_in(window)
+    if not real.any():
+        return window_on(follower.sheet, [0, 0, _WHOLE_UP_TO, _WHOLE_UP_TO])
+    places = follower.place_of(*(i[real] for i in index))
+    wanted = [int(p[0]) for p in places]
+    if focus and real[focus]:
+        wanted = [int(p) for p in follower.place_of(*(i[focus] for i in index))]
+    return window_over(follower.sheet, places, wanted, max(2 * max(window.box[2:]), 72))
+
+
+def _sample(values: Array, index: tuple[Array, ...], real: Array, dtype: str) -> Array:
+    sampled = np.zeros(real.shape, np.float32)
+    sampled[real] = rounded(values[tuple(i[real] for i in index)], dtype)
+    return sampled
+
+
+def _selection(logical: Panel, state: State) -> tuple[int, int]:
+    if state.selected is not None:
+        return logical.window.sample_of(state.selected)
+    rows, columns = logical.window.shape
+    # Past the first block, where every term of a formula has something to say.
+    opening = min(5, rows - 1), min(6, columns - 1)
+    return opening if logical.inside[opening] else (0, 0)
+
+
+def _light(
+    side: TensorSheet,
+    logical: tuple[Panel, tuple[Array, ...], Array],
+    packed: Panel,
+    selected: tuple[int, int],
+) -> None:
+    panel, index, real = logical
+    if not real[selected]:
+        return
+    twin = side.place_of(*(i[selected] for i in index))
+    here = panel.window.rows.places[selected[0]], panel.window.columns.places[selected[1]]
+    for each, place in ((panel, here), (packed, twin)):
+        rows, columns = each.window.places
+        each.lit = np.where((rows == place[0]) & (columns == place[1]), fills.ITEM_NOW, fills.BLANK)
+
+
+def _note(tensor: Tensor, values: Array | None) -> str:
+    if 0 in tensor.layout.shape:
+        return f"{tensor.name} is empty."
+    if tensor.role == "intermediate" and values is not None:
+        return f"A kernel fills {tensor.name}. The values are those that NumPy expects there."
+    return ""

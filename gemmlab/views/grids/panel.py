@@ -1,0 +1,157 @@
+"""A panel: one window on one array, with everything that is drawn in and around it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gemmlab.arrays import Array
+from gemmlab.layouts import Digit
+from gemmlab.sizes import next_power_of_two
+from gemmlab.views.grids import fills
+from gemmlab.views.grids.sheets import LANE, Sheet, Window
+
+#: The weights of the line between two cells.
+NO_LINE, HAIRLINE, FINE, STRONG = range(4)
+#: Sizes on the screen, in pixels.
+CHARACTER_WIDTH, _LINE_HEIGHT, _DENSEST_LINES = 7, 15, 7
+
+#: A position along one side of a panel, in samples, and the text there.
+Tick = tuple[float, str]
+
+
+@dataclass
+class Panel:
+    """Rasters are arrays that broadcast to the window's shape."""
+
+    id: str
+    title: str
+    caption: str
+    sheet: Sheet
+    window: Window
+    fill: Array = field(default_factory=lambda: np.array(fills.PLAIN))
+    hatched: Array = field(default_factory=lambda: np.array(False))
+    #: Printed in the cells where they are large enough.
+    values: Array | None = None
+    #: Rasters that hovering needs.
+    data: dict[str, Array] = field(default_factory=dict)
+    #: A weight, and the rasters between whose different values it is drawn.
+    outlines: list[tuple[int, Sequence[Array]]] = field(default_factory=list)
+    #: Neighbours that share a value here have no hairline between them.
+    joined: Array | None = None
+    #: The name and the raster of what the margins mark: batch members or slices.
+    sections: tuple[str, Array] | None = None
+    #: For still pictures: the fills that the opening selection lights; BLANK where it lights none.
+    lit: Array | None = None
+    #: For still pictures: the cells of the selected workgroup.
+    framed: Array | None = None
+    #: The side of one sample at the nominal width, in pixels.
+    cell: float = 1.0
+
+    def __post_init__(self) -> None:
+        self.index, self.inside = self.sheet.cell_at(*self.window.places)
+
+    def full(self, raster: Array) -> Array:
+        return np.broadcast_to(raster, self.window.shape)
+
+    @property
+    def shown_fill(self) -> Array:
+        return np.where(self.inside, self.fill, fills.BLANK)
+
+    def edges(self) -> tuple[Array, Array]:
+        """The weight of the line to the left of each cell, and of the one above it."""
+        base = HAIRLINE if self.cell >= _DENSEST_LINES else NO_LINE
+        left, top = np.full((2, *self.window.shape), base, np.uint8)
+        if self.joined is not None:
+            left[~self._changes([self.joined])[0]] = NO_LINE
+        for weight, rasters in self.outlines:
+            changes = self._changes(rasters)
+            if np.maximum(*changes).mean() * _DENSEST_LINES <= self.cell * (
+                1.5 - 0.5 * (weight - 2)
+            ):
+                left[changes[0]], top[changes[1]] = weight, weight
+        left[:, 0] = top[0] = NO_LINE
+        return left, top
+
+    def _changes(self, rasters: Sequence[Array]) -> tuple[Array, Array]:
+        left, top = np.zeros((2, *self.window.shape), bool)
+        for raster in map(self.full, rasters):
+            left[:, 1:] |= raster[:, 1:] != raster[:, :-1]
+            top[1:] |= raster[1:] != raster[:-1]
+        return left, top
+
+    @property
+    def row_axis(self) -> str:
+        return _ticked(self.sheet.down)
+
+    @property
+    def column_axis(self) -> str:
+        return _ticked(self.sheet.across)
+
+    @property
+    def directions(self) -> str:
+        if self.row_axis == self.column_axis:
+            return f"{self.row_axis} →, folded"
+        return f"{self.row_axis} ↓  {self.column_axis} →" if self.row_axis else self.column_axis
+
+    def row_labels(self) -> Array:
+        return self.index[self.row_axis][:, 0] if self.row_axis else np.zeros(0, int)
+
+    def row_ticks(self) -> list[Tick]:
+        return _ticks(self.row_labels(), _LINE_HEIGHT / self.cell)
+
+    def column_ticks(self) -> list[Tick]:
+        labels, prefix = self.index[self.column_axis][0], ""
+        if self.row_axis == self.column_axis:
+            labels, prefix = labels - labels[0], "+"
+        room = CHARACTER_WIDTH * (len(f"{prefix}{labels.max()}") + 1) / self.cell
+        return [(place, prefix + text) for place, text in _ticks(labels, room)]
+
+    def marks(self) -> list[tuple[int, int, str]]:
+        """Where each section starts, with its name. Crowded ones are left out."""
+        if not self.sections:
+            return []
+        name, raster = self.sections[0], np.where(self.inside, self.sections[1], -1)
+        marks: list[tuple[int, int, str]] = []
+        numbers, firsts = np.unique(raster, return_index=True)
+        for number, first in zip(numbers[:256].tolist(), firsts.tolist(), strict=False):
+            (row, column), text = divmod(first, self.window.columns.count), f"{name}={number}"
+            width = CHARACTER_WIDTH * (len(text) + 2)
+            if number >= 0 and not any(
+                abs(row - r) * self.cell < _LINE_HEIGHT * 1.4
+                and abs(column - c) * self.cell < width
+                for r, c, _ in marks
+            ):
+                marks.append((row, column, text))
+        return marks
+
+    @property
+    def marks_side(self) -> str:
+        """Sections that are whole rows or whole columns are named in a margin."""
+        if not self.sections:
+            return "none"
+        across, down = self._changes([self.sections[1]])
+        return "right" if not across.any() else "inside" if down.any() else "below"
+
+
+def _ticked(digits: Sequence[Digit]) -> str:
+    """The axis whose index labels a side: the fastest that moves, lanes aside."""
+    moving = [d.axis for d in digits if d.axis != LANE and d.count > 1]
+    return (moving or [d.axis for d in digits if d.axis != LANE] or [""])[-1]
+
+
+def _ticks(labels: Array, room: float) -> list[Tick]:
+    """One tick per run of equal labels, thinned to round numbers at least `room` samples apart."""
+    starts = np.flatnonzero(np.diff(labels, prepend=-1))
+    if not starts.size:
+        return []
+    run = labels.size / starts.size
+    rises = np.diff(labels[starts])
+    step = int(rises[rises > 0].min()) if (rises > 0).any() else 1
+    every = next_power_of_two(int(np.ceil(room / run)))
+    ticks: list[Tick] = []
+    for start, end in zip(starts.tolist(), [*starts[1:].tolist(), labels.size], strict=True):
+        place = (start + end) / 2
+        if labels[start] // step % every == 0 and (not ticks or place - ticks[-1][0] >= 0.8 * room):
+            ticks.append((place, str(labels[start])))
+    return ticks or [(run / 2, str(labels[0]))]

@@ -1,0 +1,156 @@
+"""What a launch's footprint and layouts imply about its cost. Nothing here is measured."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gemmlab.arrays import Array
+from gemmlab.kernels.blueprint import Blueprint, Stage, Tensor
+from gemmlab.kernels.footprint import (
+    Cells,
+    Footprint,
+    Id,
+    ProductFootprint,
+    ReductionFootprint,
+    Spread,
+)
+from gemmlab.sizes import format_bytes, format_shape
+from gemmlab.views.grids.scene import Fact
+
+NEIGHBOURS, SEGMENT_BYTES = 32, 32
+_FIRST: Id = (0, 0, 0)
+_WIDEST_LOAD = 4
+
+
+def launch_facts(blueprint: Blueprint, stage: Stage) -> list[Fact]:
+    launch, footprint = stage.launch, stage.footprint
+    assert footprint
+    groups, items = math.prod(launch.groups), math.prod(launch.local_size)
+    idle = groups * items - footprint.busy_items
+    share = idle / max(groups * items, 1)
+    facts = [
+        Fact("Workgroups", _counted(launch.groups)),
+        Fact("Items per group", _counted(launch.local_size)),
+        Fact("Idle items", f"{idle:,} ({_percent(share)})" if idle else "none"),
+        Fact(
+            "Local memory",
+            format_bytes(launch.local_memory_bytes) if launch.local_memory_bytes else "none",
+            "per workgroup",
+        ),
+    ]
+    return [*facts, _reuse(footprint), *_segment_facts(blueprint, stage)]
+
+
+def loads_per_multiply_add(footprint: Footprint) -> float:
+    """Cells fetched from global memory over the products that they enter, in the first step."""
+    reads = footprint.reads(_FIRST, None if _is_staged(footprint) else _FIRST, 0)
+    (_, m, k), (_, _, n) = (reads[name] for name in footprint.inputs)
+    return (m.size + n.size) / (m.size * n.size) if k.size and m.size and n.size else 0.0
+
+
+def segments(tensor: Tensor, touched: Sequence[Cells]) -> tuple[int, float]:
+    """How many segments hold these cells, and the share of their bytes that is wanted."""
+    layout, size = tensor.layout, np.dtype(tensor.dtype).itemsize
+    each = [layout.address(*np.ix_(*cells)).ravel() for cells in touched if all(map(len, cells))]
+    if not each:
+        return 0, 0.0
+    addresses = np.unique(np.concatenate(each))
+    count = np.unique(addresses * size // SEGMENT_BYTES).size
+    return count, addresses.size * size / (count * SEGMENT_BYTES)
+
+
+def busy_in_last_group(stage: Stage) -> Array:
+    """Which items of the launch's last workgroup have work, indexed by z, y and x."""
+    footprint, (x, y, z) = stage.footprint, stage.launch.local_size
+    assert footprint
+    last = _as_id([count - 1 for count in stage.launch.groups])
+    spreads = _spreads(footprint)
+    if not spreads:
+        busy = [all(map(len, footprint.writes(last, local))) for local in _items(stage)]
+        return np.reshape(busy, (z, y, x))
+    local = np.indices((z, y, x))[::-1]
+    # Along each axis the busy items come first.
+    first_ids = [last[s.axis] * s.items if s.groups > 1 else 0 for s in spreads]
+    along = [
+        first + local[s.axis] < max(s.busy_items, 1)
+        for s, first in zip(spreads, first_ids, strict=True)
+    ]
+    return np.asarray(np.logical_and.reduce(along))
+
+
+def _spreads(footprint: Footprint) -> list[Spread]:
+    if isinstance(footprint, ReductionFootprint):
+        return [footprint.rows, footprint.terms]
+    if isinstance(footprint, ProductFootprint):
+        return [s for s in (footprint.rows, footprint.columns, footprint.k_spread) if s]
+    return []
+
+
+def _reuse(footprint: Footprint) -> Fact:
+    if len(footprint.inputs) == 1:
+        terms = math.prod(map(len, footprint.reads(_FIRST, _FIRST)[footprint.inputs[0]]))
+        return Fact("Terms per item", f"{terms:,}", "that the first item loads and joins")
+    hint = "cells fetched from global memory for each multiply-add; fewer is better"
+    return Fact("Loads per multiply-add", f"{loads_per_multiply_add(footprint):.3g}", hint)
+
+
+def _segment_facts(blueprint: Blueprint, stage: Stage) -> Iterator[Fact]:
+    footprint = stage.footprint
+    assert footprint
+    neighbours = list(_items(stage, NEIGHBOURS))
+    who = f"{len(neighbours)} neighbouring items touch" if len(neighbours) > 1 else "1 item touches"
+    yield Fact(f"{SEGMENT_BYTES}-byte segments that {who}", "")
+    staged = _is_staged(footprint)
+    readers: Sequence[Id | None] = [None] if staged else neighbours
+    reads = [footprint.reads(_FIRST, local, 0) for local in readers]
+    for name in footprint.inputs:
+        touched = [each[name] for each in reads]
+        how = "per step, whole group" if staged else "per step"
+        if len(footprint.inputs) == 1:
+            touched, how = [_first_load(cells) for cells in touched], "per load"
+        yield _segment_fact(f"{name}, {how}", blueprint.tensor(name), touched)
+    writes = [footprint.writes(_FIRST, local) for local in neighbours]
+    yield _segment_fact(f"{footprint.output}, stored", blueprint.tensor(footprint.output), writes)
+
+
+def _segment_fact(label: str, tensor: Tensor, touched: Sequence[Cells]) -> Fact:
+    count, used = segments(tensor, touched)
+    hint = "and the share of their bytes that these items want"
+    if tensor.layout.is_image:
+        hint += "; counted as if the image lay row by row, which a GPU's need not"
+    return Fact(label, f"{count:,} ({used:.0%} used)" if count else "none", hint)
+
+
+def _first_load(cells: Cells) -> Cells:
+    *rows, terms = cells
+    first = terms[:_WIDEST_LOAD]
+    return (*rows, first[first - first[:1] == np.arange(first.size)])
+
+
+def _is_staged(footprint: Footprint) -> bool:
+    return isinstance(footprint, ProductFootprint) and footprint.staged
+
+
+def _items(stage: Stage, most: int | None = None) -> Iterator[Id]:
+    """Local ids in the order in which hardware bundles them: x fastest."""
+    x, y, z = stage.launch.local_size
+    for number in range(min(x * y * z, most or x * y * z)):
+        yield number % x, number // x % y, number // (x * y)
+
+
+def _as_id(numbers: Sequence[int]) -> Id:
+    x, y, z = numbers
+    return x, y, z
+
+
+def _counted(sizes: Sequence[int]) -> str:
+    shown = list(sizes)
+    while len(shown) > 1 and shown[-1] == 1:
+        shown.pop()
+    total = f"{math.prod(sizes):,}"
+    return total if len(shown) == 1 else f"{format_shape(shown)} = {total}"
+
+
+def _percent(share: float) -> str:
+    return "under 0.1%" if share < 0.001 else f"{share:.1%}".replace(".0%", "%")

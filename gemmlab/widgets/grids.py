@@ -1,0 +1,124 @@
+"""The layout, tiling and error views."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import anywidget
+import traitlets
+from matplotlib.figure import Figure
+
+from gemmlab.errors import ConfigError
+from gemmlab.kernels.resolving import VariantLike
+from gemmlab.problems import Problem
+from gemmlab.runner import Run
+from gemmlab.runtime.device import Device
+from gemmlab.views.embedding import style_sheet, widget_module
+from gemmlab.views.grids.encoding import encode_scene
+from gemmlab.views.grids.scene import State
+from gemmlab.views.pictures import ErrorPicture, LayoutPicture, Picture, TilingPicture
+from gemmlab.widgets.subjects import subject_of
+from gemmlab.widgets.view import Bundle, View
+
+
+class GridView(View, anywidget.AnyWidget):
+    """A picture, live. The browser holds one scene, and asks for another when a window moves."""
+
+    _esm = widget_module()
+    _css = style_sheet()
+    scene = traitlets.Dict().tag(sync=True)
+    request = traitlets.Dict().tag(sync=True, echo_update=False)
+
+    def __init__(self, picture: Picture, state: State | None = None) -> None:
+        self._lock = threading.RLock()  # requests and new pictures come on different threads
+        self._picture, self._state, self._serial = picture, state or State(), 0
+        super().__init__(scene=self._encoded())
+
+    @property
+    def picture(self) -> Picture:
+        return self._picture
+
+    def show(self, picture: Picture) -> None:
+        """Swap the picture. The viewer's choices stay for as long as the kernel does."""
+        with self._lock:
+            old, new = self._picture.setting, picture.setting
+            is_alike = type(picture) is type(self._picture) and old.variant is new.variant
+            self._state = State(self._state.options if is_alike else {})
+            self._picture, self._serial = picture, self._serial + 1
+            self.scene = self._encoded()
+
+    def figure(self, *, dark: bool = False) -> Figure:
+        """What the view now shows, as a Matplotlib figure."""
+        return self._picture.figure(dark=dark, state=self._state)
+
+    @traitlets.observe("request")
+    def _answer(self, change: Mapping[str, Any]) -> None:
+        fields = dict(change["new"])
+        with self._lock:
+            if fields.pop("serial") == self._serial:
+                self._state = replace(self._state, **fields)
+                self.scene = self._encoded()
+
+    def _encoded(self) -> dict[str, Any]:
+        return {**encode_scene(self._picture.scene(self._state)), "serial": self._serial}
+
+    def _repr_mimebundle_(self, **options: Any) -> Bundle:
+        live = anywidget.AnyWidget._repr_mimebundle_(self, **options)
+        assert live
+        still, metadata = super()._repr_mimebundle_()
+        return live[0] | still, live[1] | metadata
+
+    def __repr__(self) -> str:
+        return repr(self._picture)
+
+
+def show_layout(
+    problem: Problem | Run,
+    variant: VariantLike = "auto",
+    *,
+    array: str | None = None,
+    device: Device | str | None = None,
+    precision: str | None = None,
+    local_size: int | Sequence[int] | str | None = None,
+    params: Mapping[str, Any] | None = None,
+) -> GridView:
+    """Show where each cell of an array lies in a kernel's buffer or image. No device is needed.
+
+    The arguments are those of `run`; a `Run` in place of the problem shows what it ran, with its
+    result. `array` names the one to open with, such as "B" or "pass 1".
+    """
+    options = {"precision": precision, "local_size": local_size, "params": params}
+    subject = subject_of(problem, variant, device, options)
+    picture = LayoutPicture(subject.setting, subject.blueprint, subject.output)
+    return GridView(picture, State({} if array is None else {"tensor": picture.number_of(array)}))
+
+
+def show_tiling(
+    problem: Problem | Run,
+    variant: VariantLike = "auto",
+    *,
+    packed: bool = False,
+    device: Device | str | None = None,
+    precision: str | None = None,
+    local_size: int | Sequence[int] | str | None = None,
+    params: Mapping[str, Any] | None = None,
+) -> GridView:
+    """Show which workgroup and work-item makes each cell, and what it reads. No device is needed.
+
+    The arguments are those of `run`; a `Run` in place of the problem shows what it ran. With
+    `packed` the view opens with the operands as they lie in memory.
+    """
+    options = {"precision": precision, "local_size": local_size, "params": params}
+    subject = subject_of(problem, variant, device, options)
+    picture = TilingPicture(subject.setting, subject.blueprint)
+    return GridView(picture, State({"packed": int(packed)}))
+
+
+def show_errors(run: Run) -> GridView:
+    """Show each cell's error over its tolerance, and trace the worst to its work-item."""
+    if not isinstance(run, Run):
+        raise ConfigError(
+            f"show_errors takes a run, not {type(run).__name__}; make one with gemmlab.run(problem)"
+        )
+    return GridView(ErrorPicture(run))

@@ -1,0 +1,67 @@
+"""From the arguments of a `show_*` call to what is drawn, without a device unless one is named."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gemmlab.arrays import Array
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.catalogue import find_variant
+from gemmlab.kernels.config import Config
+from gemmlab.kernels.resolving import VariantLike, resolve
+from gemmlab.kernels.variant import Setting
+from gemmlab.problems import Gemm, Problem
+from gemmlab.runner import Run, choose_device, job_of
+from gemmlab.runtime.device import BACKENDS, Device, imaginary_gpu
+
+
+@dataclass(frozen=True)
+class Subject:
+    setting: Setting[Any]
+    blueprint: Blueprint
+    #: A run's result, in the shape of the output tensors.
+    output: Array | None = None
+
+
+def subject_of(
+    source: Problem | Run,
+    variant: VariantLike,
+    device: Device | str | None,
+    options: Mapping[str, Any],
+) -> Subject:
+    """Beside a run, the other arguments override what it ran."""
+    if isinstance(source, Run):
+        if variant == "auto" and device is None and all(v is None for v in options.values()):
+            job = job_of(source)
+            return Subject(job.setting, job.blueprint, _as_computed(source))
+        if variant == "auto":
+            variant, device = source.config, device or source.device
+        source = source.problem
+    found = resolve(source, variant, _device_for(variant, device), **options)
+    return Subject(found.setting, found.blueprint)
+
+
+def _device_for(variant: VariantLike, device: Device | str | None) -> Device:
+    """A backend's name, or nothing, stands for a typical device that the variant suits."""
+    if device is not None and device not in BACKENDS:
+        return choose_device(variant, device)
+    backend = str(device or (variant.backend if isinstance(variant, Config) else ""))
+    if variant == "auto":
+        return imaginary_gpu(backend or BACKENDS[0])
+    chosen = find_variant(variant.variant if isinstance(variant, Config) else variant)
+    gpu = replace(imaginary_gpu(backend or chosen.backends[0]), features=chosen.needs)
+    cpu = replace(gpu, name="a typical CPU", kind="cpu")
+    # As much local memory as the CPUs, and the GPUs with special features, that need it have.
+    roomy = replace(gpu.limits, local_memory_bytes=227 << 10)
+    if chosen.supports(gpu):
+        return replace(gpu, limits=roomy) if chosen.needs else gpu
+    return replace(cpu, limits=roomy) if chosen.supports(cpu) else gpu
+
+
+def _as_computed(run: Run) -> Array:
+    problem = run.problem
+    if not isinstance(problem, Gemm):
+        return run.output.reshape(-1, 1)
+    slots = run.output.reshape(problem.batching.slots, problem.m, problem.n)
+    out_index = problem.batching.out_index
+    return slots if out_index is None or job_of(run).blueprint.scatters else slots[out_index]
