@@ -54,7 +54,7 @@ def lab(
     ]
     options += ["--no-browser"] * no_browser
     options += [f"--{name}={v}" for name, v in (("port", port), ("ip", ip)) if v is not None]
-    LabApp.launch_instance(options)
+    LabApp.launch_instance(options)  # type: ignore[no-untyped-call]
 
 
 def shipped_course() -> Path:

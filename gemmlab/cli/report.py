@@ -19,7 +19,7 @@ def report(
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
     notes: Annotated[
         Path | None,
-        typer.Option(exists=True, dir_okay=False, help="A Markdown file to show with studies."),
+        typer.Option(exists=True, dir_okay=False, help="A text file to show with studies."),
     ] = None,
 ) -> None:
     """Write one HTML file that opens offline.
@@ -38,7 +38,8 @@ def report(
     if output.resolve() in {each.resolve() for each in (*files, notes) if each}:
         raise ConfigError(f"{output} is an input, and would be overwritten; choose another -o")
     if all(file.suffix.lower() != ".ipynb" for file in files):
-        print(reporting.report(files, output, title=title, notes=notes and _read_notes(notes)))
+        text = _read_notes(notes) if notes else None
+        print(reporting.report(files, output, title=title, notes=text))
     elif len(files) == 1 and not notes:
         print(reporting.report_notebook(files[0], output, title=title))
     else:

@@ -41,7 +41,8 @@ def real_scalar(name: str, value: object) -> float:
         value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
     )
     least, most = float(np.finfo("float32").tiny), float(np.finfo("float32").max)
-    if not isinstance(number, Real) or (number != 0 and not least <= abs(number) <= most):
+    is_real = isinstance(number, Real)
+    if not is_real or (number != 0 and not least <= abs(number) <= most):
         raise ConfigError(f"{name} must be a real number that float32 can hold, not {value!r}")
     return float(number)
 

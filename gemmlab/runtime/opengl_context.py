@@ -30,6 +30,7 @@ class Context:
         if conda_vendors.is_dir():  # conda's EGL loader finds neither its own Mesa nor the system's
             folders = ["/etc/glvnd/egl_vendor.d", "/usr/share/glvnd/egl_vendor.d", conda_vendors]
             os.environ.setdefault("__EGL_VENDOR_LIBRARY_DIRS", ":".join(map(str, folders)))
+        os.environ.pop("GLCONTEXT_DEVICE_INDEX", None)  # it would override every index
         try:
             if index == _WINDOW_SYSTEM:
                 self._loader = glcontext.default_backend()(glversion=430, mode="standalone")
@@ -45,6 +46,8 @@ class Context:
         except Exception as error:  # glcontext raises nothing more specific
             raise DeviceError(f"no OpenGL 4.3 context: {error}") from None
         self._index = index
+        # moderngl's own first queries can leave an error, which `check` would blame on a kernel.
+        _ = self.gl.info, self.gl.error
 
     def describe(self) -> Device:
         info, extensions = self.gl.info, self.gl.extensions

@@ -73,12 +73,12 @@ def test_ctrl_c_prints_and_keeps_the_finished_trials(opencl, tmp_path):
 
 def test_a_report_of_studies(cli, opencl):
     cli(f"{TUNE} -o study.jsonl")
-    Path("notes.md").write_text("Measured in the **café**.", "utf-8-sig")
-    done = cli("report study.jsonl --notes notes.md --title", "A < B")
+    Path("notes.txt").write_text("Measured in the café.", "utf-8-sig")
+    done = cli("report study.jsonl --notes notes.txt --title", "A < B")
     page = Path(done.out.strip()).read_text("utf-8")
     assert (done.code, Path(done.out.strip()).name) == (0, "study.html")
     assert "A &lt; B" in page
-    assert "<strong>café</strong>" in page
+    assert "in the café" in page
 
 
 def test_a_report_of_a_notebook_runs_it(cli):

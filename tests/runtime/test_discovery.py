@@ -7,6 +7,8 @@ import pytest
 import gemmlab
 from gemmlab import ConfigError, DeviceError, Gemm
 from gemmlab.runtime.discovery import matching_devices
+from gemmlab.runtime.messages import ListDevices
+from gemmlab.runtime.worker import Worker
 from tests.runtime.machines import without
 
 
@@ -31,6 +33,15 @@ def test_an_unknown_device_is_answered_with_those_present(device):
 def test_a_device_of_another_machine_cannot_label_a_result(device):
     with pytest.raises(DeviceError, match=r"H100.* is not on this machine"):
         gemmlab.run(Gemm.random(2, 2, 2), device=replace(device, name="H100"))
+
+
+def test_glcontexts_own_choice_of_device_does_not_disturb_the_listing(opengl):
+    worker = Worker("opengl", environment={"GLCONTEXT_DEVICE_INDEX": "0"})
+    try:
+        listed = worker.ask(ListDevices())
+    finally:
+        worker.stop()
+    assert len(listed) == len(matching_devices("opengl"))
 
 
 def test_a_plain_script_runs_on_one_api_when_the_other_is_missing(device, tmp_path):
