@@ -1,4 +1,4 @@
-"""A stack of matrices anywhere in a flat buffer: an offset, three strides, perhaps an index list."""
+"""A stack of matrices in a flat buffer: an offset, three strides, and perhaps an index list."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -115,5 +115,5 @@ class StridedLayout(Layout):
         lowest, highest = self.offset + sum(map(min, ends)), self.offset + sum(map(max, ends))
         if lowest < 0 or highest >= size:
             raise ConfigError(
-                f"the strides reach addresses {lowest} to {highest}, and the buffer has {size} cells"
+                f"the strides reach addresses {lowest} to {highest} in a buffer of {size} cells"
             )

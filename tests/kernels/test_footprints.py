@@ -1,0 +1,178 @@
+"""The footprints that draw the tiling views, held against the kernels that they describe."""
+
+import itertools
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import gemmlab
+from gemmlab import Gemm, Reduce
+from gemmlab.kernels.resolving import resolve
+from gemmlab.runtime.device import imaginary_gpu
+from tests.helpers import signs
+from tests.kernels.cases import (
+    assert_same,
+    everywhere,
+    job_for,
+    memory_after,
+    rebuilt,
+    sign_matrices,
+)
+
+ITEM_NUMBER = {
+    "opencl": "(float)(get_local_id(0) + LOCAL_X * get_local_id(1))",
+    "opengl": "float(gl_LocalInvocationIndex)",
+}
+
+
+def small_job(variant, device):
+    """Several ragged groups each way, with K or the rows split where the variant can."""
+    local_size = None if variant.needs else (5, 3)[: len(variant.axes)]
+    wanted = {"split_k": 2, "groups": 3, "pack": 4, "row_panels": 2, "column_panels": 1}
+    params = {name: value for name, value in wanted.items() if name in variant.parameters}
+    if variant.kind == "reduce":
+        problem = Reduce(signs(7, 301) * np.arange(301), axis=1)
+    else:
+        m, n = (301, 523) if variant.needs else (53, 171)
+        problem = Gemm(*sign_matrices(m, n, 75, (2,)))
+    return job_for(problem, variant, device, local_size=local_size, params=params)
+
+
+def contents(tensor):
+    return np.broadcast_to((tensor.upload or tensor.expected)(), tensor.layout.shape)
+
+
+def alone(job, stage, inputs):
+    """What `stage` writes when its inputs hold these logical values, whoever usually makes them."""
+    tensors = [
+        replace(tensor, upload=lambda name=tensor.name: inputs[name])
+        if tensor.name in inputs
+        else tensor
+        for tensor in job.blueprint.tensors
+    ]
+    scratch = {tensor.name for tensor in job.blueprint.with_role("scratch")}
+    setting_up = [
+        other
+        for other in job.blueprint.stages
+        if any(use.writes and use.resource in scratch for use in other.launch.uses)
+    ]
+    output = job.blueprint.tensor(stage.footprint.output)
+    memory = memory_after(rebuilt(job, tensors=tensors, stages=[*setting_up, stage]), output.name)
+    return output.layout.unpack(memory)
+
+
+def inputs_of(job, stage):
+    return {name: contents(job.blueprint.tensor(name)) for name in stage.footprint.inputs}
+
+
+def owners(footprint, shape):
+    return footprint.owner(*np.indices(shape))
+
+
+def ids(sizes):
+    return itertools.product(*map(range, sizes))
+
+
+def shares_sums(footprint):
+    return getattr(footprint, "cooperative", False) or getattr(footprint, "k_spread", None)
+
+
+@everywhere()
+def test_nan_in_all_that_is_said_not_to_be_read_changes_nothing(variant, device):
+    job = small_job(variant, device)
+    for stage in (stage for stage in job.blueprint.stages if stage.footprint):
+        footprint, inputs = stage.footprint, inputs_of(job, stage)
+        clean = alone(job, stage, inputs)
+        assert not np.isnan(clean).any()
+        for share in (0, 0.45, 1):
+            cell = tuple(round(share * (size - 1)) for size in clean.shape)
+            group, item = (tuple(map(int, each)) for each in footprint.owner(*cell))
+            for local in [None] if shares_sums(footprint) else [None, item]:
+                poisoned = {name: np.full(each.shape, np.nan) for name, each in inputs.items()}
+                for name, cells in footprint.reads(group, local).items():
+                    poisoned[name][np.ix_(*cells)] = inputs[name][np.ix_(*cells)]
+                written = np.ix_(*footprint.writes(group, local))
+                output = alone(job, stage, poisoned)
+                assert_same(output[written], clean[written])
+                assert output[cell] == clean[cell]
+                assert np.isnan(output).any() or output[written].size == output.size
+
+
+@everywhere()
+def test_all_that_is_said_to_be_read_is_in_the_sum(variant, device):
+    job = small_job(variant, device)
+    stage = job.blueprint.main
+    footprint, inputs = stage.footprint, inputs_of(job, stage)
+    output = alone(job, stage, inputs)
+    for group in list(ids(stage.launch.groups))[::7]:
+        read = [inputs[name][np.ix_(*cells)] for name, cells in footprint.reads(group).items()]
+        written = output[np.ix_(*footprint.writes(group))]
+        if variant.kind == "gemm":
+            assert_same(written, read[0] @ read[1])
+        else:
+            assert_same(written.sum(axis=1), read[0].sum(axis=1))
+
+
+@everywhere()
+def test_groups_left_out_of_the_launch_leave_just_their_cells_unwritten(variant, device):
+    job = small_job(variant, device)
+    stage = job.blueprint.main
+    long_axes = [axis for axis, count in enumerate(stage.launch.groups) if count > 1]
+    assert long_axes
+    for axis in long_axes:
+        groups = list(stage.launch.groups)
+        groups[axis] //= 2
+        cut_short = replace(stage, launch=replace(stage.launch, groups=tuple(groups)))
+        output = alone(job, cut_short, inputs_of(job, stage))
+        assert_same(
+            np.isnan(output), owners(stage.footprint, output.shape)[0][axis] >= groups[axis]
+        )
+
+
+@everywhere("gemm")
+def test_each_cell_is_written_by_the_item_that_is_said_to_own_it(variant, device):
+    job = small_job(variant, device)
+    if "split_k" in variant.parameters:  # partial sums do not pass through alpha
+        job = job_for(job.setting.problem, job.setting.config, device, params={"split_k": 1})
+    stage = job.blueprint.main
+    source, signature = stage.launch.source, f"{ITEM_NUMBER[device.backend]} + 0.0f * "
+    preamble, body = (re.sub(r"alpha \* ", signature, t) for t in (source.preamble, source.body))
+    signing = replace(stage.launch, source=replace(source, preamble=preamble, body=body))
+    output = alone(job, replace(stage, launch=signing), inputs_of(job, stage))
+    x, y, _ = owners(stage.footprint, output.shape)[1]
+    assert_same(output, x + stage.launch.local_size[0] * y)
+
+
+@pytest.mark.parametrize("variant", gemmlab.variants(), ids=lambda variant: variant.name)
+def test_owner_writes_steps_and_busy_items_agree(variant):
+    device = replace(imaginary_gpu(), features=variant.needs)
+    if not variant.supports(device):
+        device = replace(device, kind="cpu")
+    problem = Reduce.random((7, 301), axis=1)
+    if variant.kind == "gemm":
+        problem = Gemm.random(21, 38, 27, batch=2)
+    local_size = None if variant.needs else (3, 2)[: len(variant.axes)]
+    options = {"precision": variant.precisions[0], "local_size": local_size}
+    blueprint = resolve(problem, variant, device, **options).blueprint
+    for stage in (stage for stage in blueprint.stages if stage.footprint):
+        footprint, launch = stage.footprint, stage.launch
+        shape = blueprint.tensor(footprint.output).layout.shape
+        groups, items = owners(footprint, shape)
+        writers, busy = np.zeros(shape, int), 0
+        for group, item in itertools.product(ids(launch.groups), ids(launch.local_size)):
+            cells = np.ix_(*footprint.writes(group, item))
+            writers[cells] += 1
+            for axis in range(3):
+                assert (groups[axis][cells] == group[axis]).all()
+                assert (items[axis][cells] == item[axis]).all()
+            reads = footprint.reads(group, item).values()
+            busy += all(index.size for cells in reads for index in cells)
+        assert (writers == 1).all()
+        assert busy == footprint.busy_items
+
+        first, summed = footprint.inputs[0], []
+        for step in range(footprint.steps):
+            summed += list(footprint.reads((0, 0, 0), None, step)[first][-1])
+        assert summed == list(footprint.reads((0, 0, 0))[first][-1])
