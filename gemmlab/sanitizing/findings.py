@@ -16,7 +16,7 @@ _ITEM = re.compile(r"Global\((\d+),(\d+),(\d+)\)")
 class Finding:
     """One fault, however many work-items commit it."""
 
-    #: "overrun", "race", "divergence", "uninitialized" or "other".
+    #: "overrun", "race", "divergence" or "other".
     kind: str
     #: The line of `filename`, from 1; None where the simulator names none.
     line: int | None
@@ -54,7 +54,7 @@ def read_log(log: str, sources: Mapping[str, Source]) -> list[Finding]:
         kind, message = _explain(report["title"], report["rest"], lines, items)
         line = min(lines, default=None)
         code = body[line - 1].strip() if line else ""
-        fault = re.sub(r" at .*| \(.*", "", report["title"])
+        fault = re.sub(r" \(.*| of size \d+|0x\w+", "", report["title"])
         finding = Finding(kind, line, message, source.filename, code)
         found.setdefault((source.filename, kind, line or 0, fault), finding)
     return [found[key] for key in sorted(found)]
@@ -82,8 +82,6 @@ def _explain(title: str, rest: str, lines: list[int], items: list[str]) -> tuple
             else "a group's work-items wait at different barriers"
         )
         return "divergence", f"{cause}; none may return before it or branch round it"
-    if "ninitialized" in title:
-        return "uninitialized", f"{who} uses a value that was never set"
     return "other", f"{who}: {title}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gemmlab.errors import ConfigError, DeviceError, TimedOutError
+from gemmlab.errors import CompileError, ConfigError, DeviceError, TimedOutError
 from gemmlab.kernels.catalogue import find_variant
 from gemmlab.kernels.config import Config
 from gemmlab.kernels.resolving import VariantLike, require_problem
@@ -47,6 +47,12 @@ def sanitize(
     worker = _simulator(real.setting.device)
     try:
         found = _simulate(real, small, worker)
+    except CompileError as error:
+        # Oclgrind's compiler ignores #line, so the real driver's complaint is the better one.
+        prepare(small, real.setting.config, device=real.setting.device, timeout=timeout).compute()
+        raise CompileError(
+            f"{real.setting.device.name} takes this kernel, but under Oclgrind {error}"
+        ) from None
     except TimedOutError:
         raise TimedOutError(
             f"simulating {small} timed out after {timeout:g} s; look for an endless loop, or pass "

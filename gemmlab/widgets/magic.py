@@ -42,8 +42,9 @@ def load_ipython_extension(shell: Any) -> None:
 def _define_and_run(shell: Any, line: str, cell: str) -> Run:
     variable, options = _read_line(shell, line)
     for_run = {name: options.pop(name) for name in _RUN_OPTIONS if name in options}
+    options.setdefault("name", variable)
     # The magic's own line is line 1 of the cell.
-    variant = custom("\n" + cell, **{"name": variable} | options)
+    variant = custom("\n" + cell, **options)
     shell.user_ns[variable] = variant
     problem = for_run.pop("problem", None) or _ragged_problem(variant, options.get("op"))
     usual: dict[str, Any] = {"precision": variant.precisions[0], "timeout": 20.0}

@@ -20,8 +20,8 @@ from gemmlab.problems import Gemm
 from gemmlab.runtime.plan import Argument, Launch, Use
 
 _AXES = {"A": "gmk", "B": "gkn", "C": "gmn"}
-_IMAGES = {"A": tiled_a, "B": tiled_b, "C": tiled_c}
-_PANELS = {"A": row_panels, "B": column_panels}
+_IMAGES: dict[str, Callable[..., Layout]] = {"A": tiled_a, "B": tiled_b, "C": tiled_c}
+_PANELS: dict[str, Callable[..., Layout]] = {"A": row_panels, "B": column_panels}
 _LAYOUTS = ("row_major", "column_major", "panels", "image")
 
 

@@ -126,6 +126,12 @@ def test_guard_bands_report_an_overrun_even_beside_a_right_result(device, victim
     assert re.search(f"overrun.*past the end of {victim}", run.check.reason)
 
 
+def test_a_missing_row_guard_is_an_overrun(device):
+    # What the surplus items store is itself made from the NaNs of A's guard band.
+    source = changed(NAIVE[device.backend], ("m >= M || ", ""))
+    assert "past the end of C" in gemmlab.run(RAGGED, custom(source)).check.reason
+
+
 def test_a_kernel_that_spoils_its_input_spoils_no_later_run(opencl):
     source = changed(CL, ("const float *A", "float *A"), ("= sum;", "= sum; A[0] = 1e6f;"))
     assert still_works(opencl)
@@ -148,6 +154,6 @@ def test_too_much_local_memory_is_refused(opencl):
     source = changed(
         CL, ("    int n =", "__local volatile float big[1 << 24]; big[M] = 1;\n    int n =")
     )
-    with pytest.raises(gemmlab.GemmlabError, match="local memory|shared data"):
+    with pytest.raises(gemmlab.GemmlabError, match=r"local memory|shared data"):
         gemmlab.run(RAGGED, custom(source))
     assert still_works(opencl)

@@ -1,0 +1,71 @@
+"""What the lessons work on: a photograph, and studies recorded on a GPU."""
+
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+
+import numpy as np
+from matplotlib import cbook, image
+from matplotlib.figure import Figure
+
+from gemmlab.arrays import Array
+from gemmlab.errors import ConfigError
+from gemmlab.tuning import Study, load_study
+from gemmlab.views.charts import local_size_chart, precision_chart, timings_chart
+from gemmlab.views.figures import base64_png
+from gemmlab.views.theme import LIGHT
+
+_RECORDED = Path(__file__).with_name("recorded")
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+
+
+def photograph(*, colour: bool = False) -> Array:
+    """Matplotlib's sample portrait of Grace Hopper, from 0 to 1: 600 × 512, or 600 × 512 × 3."""
+    path = cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+    pixels = image.imread(path).astype(np.float32) / 255
+    return pixels if colour else np.minimum(pixels @ _LUMA, 1)
+
+
+@dataclass(frozen=True, repr=False)
+class Recording:
+    """A study from another machine, which says so wherever it is shown."""
+
+    study: Study
+
+    @property
+    def label(self) -> str:
+        day = self.study.environment["date"][:10]
+        return f"Recorded on {self.study.devices[0].name} on {day}, not run on your machine"
+
+    def figure(self) -> Figure:
+        trials = self.study.trials
+        if self.study.kind == "tune":
+            figure = local_size_chart(trials, best=self.study.best)
+        elif len({trial.config.precision for trial in trials}) > 1:
+            figure = precision_chart(trials)
+        else:
+            figure = timings_chart(trials)
+        stamp = 1 - 0.1 / figure.get_figwidth(), 1 - 0.1 / figure.get_figheight()
+        figure.text(*stamp, "RECORDED", ha="right", va="top", weight="bold", color=LIGHT.warned)
+        return figure
+
+    def __repr__(self) -> str:
+        return f"{self.label}.\n{self.study!r}"
+
+    def _repr_html_(self) -> str:
+        figure = self.figure()
+        width = round(100 * figure.get_figwidth())
+        return (
+            f'<div style="border-left:4px solid {LIGHT.warned};padding:.4em .8em">'
+            f"<div><b>{escape(self.label)}.</b></div>"
+            f'<img width="{width}" style="max-width:100%" alt="{escape(self.study.finding)}" '
+            f'src="data:image/png;base64,{base64_png(figure)}"></div>'
+        )
+
+
+def recorded(name: str) -> Recording:
+    """One of the studies that ship with the lessons. Its `.study` is an ordinary `Study`."""
+    files = {path.stem: path for path in sorted(_RECORDED.glob("*.jsonl"))}
+    if name not in files:
+        raise ConfigError(f"there is no recorded study {name!r}; there are {', '.join(files)}")
+    return Recording(load_study(files[name]))

@@ -1,0 +1,141 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from gemmlab import ConfigError, course
+from gemmlab.course.exercises import EXERCISES
+from tests.course_lessons import LESSONS, starters
+from tests.helpers import device_for
+from tests.own_kernels import changed, line_of
+
+STARTERS = {key: source for lesson in LESSONS for key, source in starters(lesson).items()}
+CL, GL = "opencl", "opengl"
+BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
+needs_oclgrind = pytest.mark.skipif(not shutil.which("oclgrind"), reason="no Oclgrind on PATH")
+
+FIRST_HINTS = {
+    "dot": "nothing is ever added",
+    "edges": "Only the first workgroup's tile",
+    "texels": "these rows and no others: 1, 2, 3, 5",
+    "batches": "Only the first member",
+    "panels": "A is read as if it were row-major, but its cell (m, k) lies in row m//4",
+    "tree": "never joined",
+    "sums": "passes through half",
+    "tiles": "nothing is ever added",
+    "planes": "C is written as if it were row-major",
+    "rows": "these rows and no others: 1, 3, 5",
+    "mend": {CL: "must reach every barrier", GL: "do its reads stay inside"},
+}
+
+WRONG_ANSWERS = [
+    ("dot", CL, "sum +=", "sum =", "Only the last term"),
+    ("dot", GL, "k < K;", "k < K - 1;", "The last term is missing"),
+    ("dot", GL, "B[k * N + n]", "B[n * K + k]", "B is read as if transposed"),
+    ("dot", GL, "C[m * N + n]", "C[n * M + m]", "C is written as if transposed"),
+    ("dot", GL, "A[m * K + k]", "A[m + k]", "not the right terms"),
+    ("edges", CL, "m >= M || n >= N", "m >= M", "rounded up to whole workgroups"),
+    ("edges", GL, "n >= N", "n >= N - 1", "these columns and no others: 18"),
+    ("texels", GL, "(K + 3) / 4", "K / 4", "The last"),
+    ("texels", GL, "sums += a.w", "// a.w", "makes 28 of a sum of 37 terms"),
+    ("batches", CL, "g * b_step", "g * K * N", "a step of 0"),
+    ("batches", GL, "g * a_step + ", "", "Every member reads the first A"),
+    ("panels", CL, "alpha * sum + beta * C_in[m * N + n] + bias[n]", "sum", "beta * C_in is not"),
+    (
+        "panels",
+        GL,
+        "alpha * sum + beta * C_in[m * N + n] + bias[n]",
+        "alpha * (sum + beta * C_in[m * N + n] + bias[n])",
+        "Only the sum",
+    ),
+    ("tree", GL, " / divisor", "", "not the mean"),
+    ("tree", GL, "alive > 0", "alive > 1", "drops some"),
+    ("tree", GL, "i < row_length ?", "true ?", "must count as 0"),
+    ("sums", GL, "sum += ", "sum = unpackHalf2x16(packHalf2x16(vec2(sum))).x + ", "through half"),
+    ("tiles", GL, "k0 < K;", "k0 + 16 <= K;", "The last 5 of 37 terms"),
+    ("planes", GL, " + bias[n]", "", "The bias is not added"),
+    ("rows", GL, "if (top + r < M) ", "", "test its row against M"),
+    ("mend", GL, "min(32, K - k0)", "32", "do its reads stay inside"),
+]
+
+HIDDEN_FROM_A_RUN = [
+    ("tree", BARRIER, "", "needs a barrier"),
+    ("tiles", f"{BARRIER}  // the tiles are free again", "", "is overwritten"),
+    ("mend", "k0 + x < K ? A[m * K + k0 + x] : 0.0f", "A[m * K + k0 + x]", "hangs over the edge"),
+]
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_the_solution_passes(name, device):
+    grade = course.grade(name, course.solution(name, backend=device.backend))
+    assert grade.passed, grade
+
+
+@needs_oclgrind
+@pytest.mark.parametrize("name", EXERCISES)
+def test_the_starter_fails_with_its_hint(name, device):
+    grade, hint = course.grade(name, STARTERS[name, device.backend]), FIRST_HINTS[name]
+    assert grade.status == "failed"
+    assert (hint if isinstance(hint, str) else hint[device.backend]) in grade.hint, grade
+
+
+@pytest.mark.parametrize(("name", "backend", "old", "new", "hint"), WRONG_ANSWERS)
+def test_a_typical_wrong_answer_fails_with_its_hint(name, backend, old, new, hint):
+    device_for(backend)
+    grade = course.grade(name, changed(course.solution(name, backend=backend), (old, new)))
+    assert grade.status == "failed"
+    assert hint in grade.hint, grade
+    assert grade.run.device.backend == backend
+
+
+@needs_oclgrind
+@pytest.mark.parametrize(("name", "old", "new", "hint"), HIDDEN_FROM_A_RUN)
+def test_the_simulator_fails_what_a_run_can_miss(opencl, name, old, new, hint):
+    grade = course.grade(name, changed(course.solution(name, backend=CL), (old, new)))
+    assert "The simulator found faults" in grade.reason
+    assert hint in grade.hint, grade
+
+
+def test_the_exact_probes_fail_what_the_tolerance_lets_through(opengl):
+    # Too small for the tolerance on these sums, but not for an exact comparison.
+    source = changed(course.solution("dot", backend=GL), ("= sum;", "= sum * 1.0000002;"))
+    grade = course.grade("dot", source)
+    assert grade.run.check.ok
+    assert "probe fails" in grade.reason
+
+
+def test_an_answer_that_dodges_the_point_fails(opengl):
+    assert "no local memory" in course.grade("tiles", course.solution("dot", backend=GL)).reason
+
+
+def test_a_compile_error_is_a_grade_at_the_cells_line_and_stays_text(opengl):
+    source = changed(STARTERS["dot", GL], ("= sum;", "= <b>sum;"))
+    grade = course.grade("dot", source)
+    assert f"dot.comp:{line_of(source, '<b>')}:" in grade.reason
+    assert "&lt;b&gt;sum" in grade._repr_html_()
+    assert "wrong signature" in course.grade("dot", "__kernel void other() {}").reason
+
+
+def test_unknown_names_are_refused_with_the_known_ones():
+    with pytest.raises(ConfigError, match="no exercise 'dots'; there are dot, edges"):
+        course.grade("dots", "")
+    with pytest.raises(ConfigError, match="no backend 'cuda'"):
+        course.solution("dot", backend="cuda")
+    with pytest.raises(ConfigError, match="there are ladder, local_sizes"):
+        course.recorded("../ladder")
+
+
+def test_the_photograph_lies_between_0_and_1():
+    grey, colour = course.photograph(), course.photograph(colour=True)
+    assert (grey.shape, colour.shape, grey.dtype) == ((600, 512), (600, 512, 3), np.float32)
+    assert 0 <= grey.min() < 0.05 < 0.95 < grey.max() <= 1
+
+
+@pytest.mark.parametrize(
+    "name", ["ladder", "local_sizes", "precisions", "packing", "packing_few_rows", "reductions"]
+)
+def test_a_recording_is_a_right_gpu_study_and_says_that_it_is_recorded(name):
+    recording = course.recorded(name)
+    assert all(trial.ok and trial.device.kind == "gpu" for trial in recording.study.trials)
+    assert "Recorded on NVIDIA H100" in recording._repr_html_()
+    assert repr(recording).startswith("Recorded on NVIDIA H100")
