@@ -1,0 +1,147 @@
+"""What the controls ask for, and how one change of them leads to the next choice."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from gemmlab.errors import ConfigError, DeviceError
+from gemmlab.kernels.catalogue import find_variant
+from gemmlab.kernels.config import Config, plain_params
+from gemmlab.kernels.own import edited
+from gemmlab.kernels.resolving import VariantLike, require_problem
+from gemmlab.kernels.variant import SUFFIXES, Variant
+from gemmlab.problems import Problem, find_precision
+from gemmlab.runner import choose_device
+from gemmlab.runtime.device import Device, imaginary_gpu
+from gemmlab.widgets.explorer.shapes import Shape, default_shape, shape_of
+
+
+@dataclass(frozen=True)
+class Edit:
+    original: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user has set. The rest is left to the variant, whose advice follows the shape."""
+
+    shape: Shape
+    #: A device's id, or what was asked for where there is no such device.
+    device: str | None = None
+    #: None is "auto".
+    variant: Variant | None = None
+    precision: str = "fp32"
+    local_size: tuple[int, ...] | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    #: By the variant's name and then the file's. They outlast a visit to another variant.
+    edits: Mapping[str, Mapping[str, Edit]] = field(default_factory=dict)
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.local_size is not None or bool(self.params)
+
+    def edits_for(self, backend: str) -> dict[str, Edit]:
+        files = self.edits.get(self.variant.name, {}) if self.variant else {}
+        return {name: edit for name, edit in files.items() if name.endswith(SUFFIXES[backend])}
+
+    def runnable(self, backend: str) -> Variant | str:
+        """The variant with the user's edits in it."""
+        variant: Variant | str = self.variant or "auto"
+        for filename, edit in self.edits_for(backend).items():
+            variant = edited(variant, filename, edit.text)
+        return variant
+
+    def with_shape(self, shape: Shape) -> Self:
+        fits = not self.variant or self.variant.kind == shape.kind
+        return replace(self if fits else self.with_variant(None), shape=shape)
+
+    def with_variant(self, variant: Variant | None) -> Self:
+        return replace(self, variant=variant, local_size=None, params={})
+
+    def naming(self, variant: Variant) -> Self:
+        """The choice that a change to `variant`'s own controls starts from, even under "auto"."""
+        return self if self.variant is variant else self.with_variant(variant)
+
+    def with_config(self, variant: Variant, config: Config) -> Self:
+        return replace(
+            self,
+            variant=variant,
+            precision=config.precision,
+            local_size=config.local_size,
+            params=dict(config.params),
+        )
+
+    def with_edit(self, variant: Variant, filename: str, edit: Edit) -> Self:
+        files = {**self.edits.get(variant.name, {}), filename: edit}
+        if edit.text.strip() == edit.original.strip():
+            del files[filename]
+        return replace(self.naming(variant), edits={**self.edits, variant.name: files})
+
+    def without_edits(self, variant: Variant) -> Self:
+        return replace(self, edits={**self.edits, variant.name: {}})
+
+
+def from_arguments(
+    base: Choice | None,
+    problem: Problem | None,
+    variant: VariantLike | None,
+    device: Device | str | None,
+    precision: str | None,
+    local_size: object,
+    params: Mapping[str, Any] | None,
+) -> Choice:
+    """`base` with `run`'s arguments laid over it. It refuses what no control could show."""
+    choice = base or Choice(default_shape(_kind_of(variant or "auto")))
+    if problem is not None:
+        require_problem(problem)
+        choice = choice.with_shape(shape_of(problem))
+    if isinstance(variant, Config):
+        choice = choice.with_config(find_variant(variant.variant), variant)
+    elif variant is not None:
+        choice = choice.with_variant(None if variant == "auto" else find_variant(variant))
+    if choice.variant and choice.variant.kind != choice.shape.kind:
+        raise ConfigError(
+            f"{choice.variant.name} is a {choice.variant.kind} kernel, and the problem is "
+            f"{problem or choice.shape}; gemmlab.variants({choice.shape.kind!r}) lists those for it"
+        )
+    if device is not None or base is None or isinstance(variant, Config):
+        choice = replace(choice, device=_device_id(variant or choice.variant or "auto", device))
+    if precision is not None:
+        choice = replace(choice, precision=find_precision(precision).name)
+    if local_size is None and params is None and not isinstance(variant, Config):
+        return choice
+    return _with_tunables(choice, local_size, plain_params({} if params is None else params))
+
+
+def _kind_of(variant: VariantLike) -> str:
+    if variant == "auto":
+        return "gemm"
+    return find_variant(variant.variant if isinstance(variant, Config) else variant).kind
+
+
+def _device_id(variant: VariantLike, device: Device | str | None) -> str | None:
+    with contextlib.suppress(DeviceError):  # the explorer still opens, and says what is missing
+        return choose_device(variant, device).id
+    if isinstance(variant, Config) and device is None:
+        return variant.backend
+    return device.id if isinstance(device, Device) else device
+
+
+def _with_tunables(choice: Choice, local_size: object, params: Mapping[str, Any]) -> Choice:
+    if not choice.variant:
+        if local_size is None and not params:
+            return choice
+        raise ConfigError("'auto' chooses local_size and params itself; name a variant to set them")
+    size = choice.local_size if local_size is None else local_size
+    params = {**choice.params, **params}
+    # Only names, counts and ranges are checked here, and no shape or device bears on those.
+    problem = choice.shape.given or default_shape(choice.shape.kind).build()
+    precision = find_precision(choice.precision)
+    config = choice.variant.configure(problem, imaginary_gpu(), precision, size, params)
+    return replace(
+        choice,
+        local_size=None if size is None else config.local_size,
+        params={name: config.params[name] for name in params},
+    )

@@ -1,0 +1,184 @@
+"""The explorer without its widgets: a choice goes in, and states come out."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal
+
+from gemmlab.errors import CancelledError, GemmlabError
+from gemmlab.kernels.blueprint import Blueprint
+from gemmlab.kernels.config import Config
+from gemmlab.kernels.variant import Setting, Variant
+from gemmlab.problems import Problem, find_precision
+from gemmlab.runner import Job, Run
+from gemmlab.runtime.device import BACKENDS, Device
+from gemmlab.runtime.discovery import devices
+from gemmlab.tuning import Trial, trial_of
+from gemmlab.tuning.trial import aborted_trial
+from gemmlab.widgets.explorer.choices import Choice
+from gemmlab.widgets.explorer.history import Entry, History
+from gemmlab.widgets.explorer.remedies import Remedy, find_remedies, job_for
+from gemmlab.widgets.explorer.scheduler import Scheduler
+from gemmlab.widgets.explorer.shapes import Shape
+from gemmlab.widgets.subjects import subject_of
+
+#: About what a new worker costs, so waiting this long for a superseded run never doubles the delay.
+_GRACE_SECONDS = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """An accepted choice, drawn up. It needs no run, and no device."""
+
+    choice: Choice
+    #: As it is listed: never "auto", and without the user's edits.
+    variant: Variant
+    setting: Setting[Any]
+    blueprint: Blueprint
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    choice: Choice
+    phase: Literal["running", "done", "failed", "cancelled"] = "running"
+    #: The variant and the values last tried, accepted or not: they fill the controls.
+    tried: tuple[Variant, Config] | None = None
+    #: The latest that was accepted, which is this choice's if `is_drawn`.
+    drawing: Drawing | None = None
+    #: The latest that finished, which is this choice's if the phase is "done".
+    run: Run | None = None
+    entry: Entry | None = None
+    error: Exception | None = None
+    remedies: tuple[Remedy, ...] = ()
+    history: History = field(default_factory=History)
+
+    @property
+    def is_drawn(self) -> bool:
+        return self.drawing is not None and self.drawing.choice is self.choice
+
+
+class Session:
+    """Any thread may call it. `on_change` is called after each new state, with no lock held."""
+
+    def __init__(self, choice: Choice, on_change: Callable[[], None], timeout: float) -> None:
+        self.state = State(choice, "cancelled")
+        self.timeout = timeout
+        self._on_change = on_change
+        self._changed = threading.Condition()
+        self._scheduler = Scheduler("gemmlab explorer", _GRACE_SECONDS)
+        #: Random operands and their reference are made once for a shape, and stay on the device.
+        self._built: tuple[Shape, Problem] | None = None
+
+    def change(self, revise: Callable[[Choice], Choice]) -> None:
+        """Run the revised choice, in place of whatever is running or waiting."""
+        with self._changed:
+            choice = replace(revise(self.state.choice))  # a new object: its identity is its ticket
+            self.state = replace(
+                self.state, choice=choice, phase="running", error=None, remedies=()
+            )
+            self._scheduler.submit(partial(self._perform, choice))
+        self._on_change()
+
+    def choose(self, choice: Choice) -> None:
+        self.change(lambda _: choice)
+
+    def rerun(self) -> None:
+        self.change(lambda choice: choice)
+
+    def cancel(self) -> None:
+        with self._changed:
+            self._scheduler.cancel()
+            if self.state.phase == "running":
+                self.state = replace(self.state, phase="cancelled")
+            self._changed.notify_all()
+        self._on_change()
+
+    def toggle_pin(self, number: int) -> None:
+        with self._changed:
+            self.state = replace(self.state, history=self.state.history.with_pin_toggled(number))
+        self._on_change()
+
+    def settled(self, timeout: float | None = None) -> State:
+        """The state once nothing is running, or as it is when the time runs out."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.state.phase != "running", timeout)
+            return self.state
+
+    def _perform(self, choice: Choice, cancel: threading.Event) -> None:
+        problem = job = None
+        try:
+            problem = self._problem(choice.shape)
+            job = replace(job_for(choice, problem), timeout=self.timeout, cancel=cancel)
+            drawing = _drawing(choice, job.setting, job.blueprint)
+            tried = drawing.variant, job.setting.config
+            if self._advance(choice, drawing=drawing, tried=tried):
+                run = job.run()
+                self._advance(choice, (job, trial_of(run)), phase="done", run=run)
+        except CancelledError:
+            pass
+        except Exception as error:  # whatever it is, the page must say so
+            self._fail(choice, problem, job, error)
+
+    def _fail(
+        self, choice: Choice, problem: Problem | None, job: Job | None, error: Exception
+    ) -> None:
+        found: dict[str, Any] = {}
+        remedies: list[Remedy] = []
+        if problem and not job and isinstance(error, GemmlabError):
+            found = _as_far_as_it_goes(choice, problem)
+            tried = found.get("tried")
+            remedies = find_remedies(choice, problem, error, tried and tried[1])
+        if not remedies and (last := self.state.entry) and last.choice != choice:
+            remedies = [Remedy(f"Go back to run {last.number}", last.choice)]
+        ended = (
+            (job, aborted_trial(job, error)) if job and isinstance(error, GemmlabError) else None
+        )
+        self._advance(choice, ended, phase="failed", error=error, remedies=tuple(remedies), **found)
+
+    def _advance(self, choice: Choice, ended: tuple[Job, Trial] | None = None, **news: Any) -> bool:
+        """Publish what was learnt about `choice`, unless it was superseded or cancelled."""
+        with self._changed:
+            if self.state.choice is not choice or self.state.phase != "running":
+                return False
+            if ended:
+                job, trial = ended
+                history = self.state.history.added(choice, trial, tuple(job.blueprint.sources))
+                news |= {"history": history} | (
+                    {"entry": history.entries[-1]} if trial.timing else {}
+                )
+            self.state = replace(self.state, **news)
+            self._changed.notify_all()
+        self._on_change()
+        return True
+
+    def _problem(self, shape: Shape) -> Problem:
+        if not self._built or self._built[0] != shape:
+            self._built = shape, shape.build()
+        return self._built[1]
+
+
+def present_device(choice: Choice) -> Device | None:
+    return next((device for device in devices() if device.id == choice.device), None)
+
+
+def _drawing(choice: Choice, setting: Setting[Any], blueprint: Blueprint) -> Drawing:
+    return Drawing(choice, choice.variant or setting.variant, setting, blueprint)
+
+
+def _as_far_as_it_goes(choice: Choice, problem: Problem) -> dict[str, Any]:
+    """For a choice that cannot run: its values for the controls or, with no device, a drawing."""
+    size, params = choice.local_size, choice.params
+    with contextlib.suppress(GemmlabError):
+        if not (device := present_device(choice)):
+            options = {"precision": choice.precision, "local_size": size, "params": params}
+            backend = choice.device if choice.device in BACKENDS else None
+            subject = subject_of(problem, choice.variant or "auto", backend, options)
+            drawing = _drawing(choice, subject.setting, subject.blueprint)
+            return {"drawing": drawing, "tried": (drawing.variant, subject.setting.config)}
+        if isinstance(variant := choice.runnable(device.backend), Variant):
+            precision = find_precision(choice.precision)
+            config = variant.configure(problem, device, precision, size, params)
+            return {"tried": (choice.variant, config)}
+    return {}

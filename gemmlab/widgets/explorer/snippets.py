@@ -1,0 +1,29 @@
+"""The Python that repeats what the explorer shows, to paste into the same notebook."""
+
+from gemmlab.kernels.catalogue import variants
+from gemmlab.problems import Reduce
+from gemmlab.widgets.explorer.session import Drawing
+
+
+def python_for(drawing: Drawing) -> str:
+    """It assigns `run` alone, so that pasting it cannot replace the user's `problem`."""
+    setting, given = drawing.setting, drawing.choice.shape.given
+    problem, config = setting.problem, setting.config
+    made, notes = problem.recipe or "problem", []
+    if given and not problem.recipe:
+        own = given.recipe or "problem"
+        notes += [] if given.recipe else [f"`problem` is your own {given}."]
+        if problem is not given:
+            assert isinstance(problem, Reduce)
+            made = f"gemmlab.Reduce({own}.x, op={problem.op!r}, axis={problem.axis})"
+    if setting.variant not in variants():
+        notes.append("This notebook knows your kernel by this name until it restarts.")
+        notes.append("run.export(folder) keeps its source for good.")
+    arguments = [
+        f"{made}, {config.variant!r}",
+        f"device={setting.device.id!r}, precision={config.precision!r}, "
+        f"local_size={config.local_size}",
+        *([f"params={dict(config.params)}"] if config.params else []),
+    ]
+    lines = [*(f"# {note}" for note in notes), "run = gemmlab.run("]
+    return "\n".join(["import gemmlab", "", *lines, *(f"    {each}," for each in arguments), ")"])

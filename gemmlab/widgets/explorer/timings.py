@@ -1,0 +1,110 @@
+"""The Timings and History tabs: what has run so far, as charts and as a table."""
+
+import statistics
+from collections.abc import Callable, Iterable
+from weakref import WeakKeyDictionary
+
+from matplotlib.figure import Figure
+
+from gemmlab.ceilings import measure_ceilings
+from gemmlab.problems import Problem
+from gemmlab.tuning import Trial
+from gemmlab.tuning.measuring import time_numpy
+from gemmlab.views.charts import precision_chart, roofline_chart, timings_chart
+from gemmlab.widgets.explorer.fields import button, row
+from gemmlab.widgets.explorer.pages import Page, chart_html, switch
+from gemmlab.widgets.explorer.panel import Panel, render
+from gemmlab.widgets.explorer.searches import Searcher
+from gemmlab.widgets.explorer.session import Session, State
+
+_MOST_BARS = 14
+_MOST_ROWS = 100
+
+
+class TimingsPage(Page):
+    title = "Timings"
+
+    def __init__(self, session: Session, searcher: Searcher, refresh: Callable[[], None]) -> None:
+        super().__init__()
+        self._session, self._searcher = session, searcher
+        self._numpy: WeakKeyDictionary[Problem, float | None] = WeakKeyDictionary()
+        self._drawn: object = None
+        self._kind, self._chart = switch(("Time", "Precision", "Roofline"), refresh), Panel()
+        self._fill = button("Run all precisions", "Run this kernel in each", self._compare)
+        self._bar = row(self._kind, self._fill)
+
+    def draw(self, state: State, dark: bool) -> None:
+        if not state.entry:
+            self.say("The charts are drawn once a run has finished.")
+            return
+        kind, search = self._kind.value, self._searcher.search
+        self._fill.layout.display = None if kind == "Precision" else "none"
+        self._fill.disabled = not state.is_drawn or bool(search and search.running)
+        subject = kind, dark, state.history, len(self._searcher.studies)
+        if subject != self._drawn:
+            self._chart.html = chart_html(self._figure(state, kind, dark))
+            self._drawn = subject
+        self.put(self._bar, self._chart)
+
+    def _figure(self, state: State, kind: str, dark: bool) -> Figure:
+        assert state.entry
+        assert state.run
+        problem = state.entry.trial.problem
+        trials = [trial for trial in self._trials(state) if trial.problem.kind == problem.kind]
+        if kind == "Roofline":  # other shapes belong here: they lie elsewhere under the roofs
+            self.say("Measuring the device's multiply-add rate and its bandwidth…", self._bar)
+            devices = dict.fromkeys(trial.device for trial in trials)
+            ceilings = {device: measure_ceilings(device) for device in devices}
+            return roofline_chart(trials, ceilings, dark=dark)
+        trials = [trial for trial in trials if trial.problem == problem]
+        if kind == "Precision":
+            return precision_chart(trials, dark=dark)
+        reference = self._numpy_seconds(state.run.problem)
+        return timings_chart(trials[-_MOST_BARS:], numpy_seconds=reference, dark=dark)
+
+    def _trials(self, state: State) -> list[Trial]:
+        """The latest trial of each configuration: comparisons, searches' winners, then runs."""
+        searched: Iterable[Trial] = (
+            trial
+            for study in self._searcher.studies
+            for trial in (study.trials if study.kind == "compare" else study.ranked[:1])
+        )
+        trials = [*searched, *(entry.trial for entry in state.history.entries)]
+        newest_first: dict[object, Trial] = {}
+        for trial in reversed(trials):
+            newest_first.setdefault((trial.problem, trial.config, trial.device), trial)
+        return list(newest_first.values())[::-1]
+
+    def _numpy_seconds(self, problem: Problem) -> float | None:
+        if problem not in self._numpy:
+            samples = time_numpy(problem)
+            self._numpy[problem] = statistics.median(samples) if samples else None
+        return self._numpy[problem]
+
+    def _compare(self) -> None:
+        if drawing := self._session.state.drawing:
+            self._searcher.compare(drawing, "precisions")
+
+
+class HistoryPage(Page):
+    title = "History"
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._table = Panel(
+            pin=lambda number: session.toggle_pin(int(number)),
+            load=lambda number: session.choose(
+                session.state.history.entries[int(number) - 1].choice
+            ),
+        )
+
+    def draw(self, state: State, dark: bool) -> None:
+        history = state.history
+        if not history.entries:
+            self.say("Each run is listed here, with its speed-up over the baseline.")
+            return
+        shown = list(reversed(history.entries[-_MOST_ROWS:]))
+        if history.pinned and history.pinned not in shown:
+            shown.append(history.pinned)
+        self._table.html = render("history", history=history, shown=shown, current=state.entry)
+        self.put(self._table)

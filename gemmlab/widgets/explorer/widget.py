@@ -1,0 +1,171 @@
+"""The explorer: a session and its searches, joined to the widgets that show them."""
+
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import ipywidgets
+from matplotlib.figure import Figure
+
+from gemmlab.errors import CancelledError, GemmlabError, TimedOutError
+from gemmlab.kernels.resolving import VariantLike
+from gemmlab.problems import Problem
+from gemmlab.runner import Run
+from gemmlab.runtime.device import Device
+from gemmlab.tuning import Study, Trial
+from gemmlab.tuning.session import positive_seconds
+from gemmlab.views.figures import base64_png
+from gemmlab.widgets.explorer.choices import Choice, from_arguments
+from gemmlab.widgets.explorer.controls import Controls
+from gemmlab.widgets.explorer.fields import set_class, styled
+from gemmlab.widgets.explorer.pages import ErrorPage, LayoutPage, Tabs, TilingPage
+from gemmlab.widgets.explorer.search_pages import ComparePage, TunePage
+from gemmlab.widgets.explorer.searches import Searcher
+from gemmlab.widgets.explorer.session import Session
+from gemmlab.widgets.explorer.snapshot import snapshot_figure, snapshot_text
+from gemmlab.widgets.explorer.sources import SourcePage
+from gemmlab.widgets.explorer.status import Status
+from gemmlab.widgets.explorer.timings import HistoryPage, TimingsPage
+from gemmlab.widgets.view import Bundle, View
+
+#: How long displaying waits for the run, so that a saved notebook holds its verdict.
+_SNAPSHOT_SECONDS = 6.0
+
+
+class Explorer(View):
+    """What `explore` returns. It displays as a cell's last value, and can be driven from code."""
+
+    def __init__(self, choice: Choice, timeout: float, tab: str) -> None:
+        self._painting = threading.Lock()
+        self._session = session = Session(choice, self._paint, timeout)
+        self._searcher = searcher = Searcher(self._follow_search, timeout)
+        self._controls, self._status = Controls(session), Status(session, searcher)
+        self._tabs = tabs = Tabs(session, lambda: self._status.card.dark)
+        tabs.fill(
+            [
+                TilingPage(),
+                LayoutPage(),
+                TimingsPage(session, searcher, tabs.refresh),
+                ErrorPage(),
+                SourcePage(session),
+                ComparePage(session, searcher),
+                TunePage(session, searcher),
+                HistoryPage(session),
+            ]
+        )
+        tabs.select(tab)
+        self._status.card.observe(lambda change: self._follow_theme(change["new"]), "dark")
+        parts = [self._controls.widget, self._status.card, self._status.notice, tabs.widget]
+        self._widget = styled(ipywidgets.VBox(parts), "gx-explorer")
+        session.rerun()
+
+    @property
+    def run(self) -> Run | None:
+        """The latest run that finished; None before the first. `wait` gives the current one."""
+        return self._session.state.run
+
+    @property
+    def history(self) -> list[Trial]:
+        """Every run so far, the oldest first, without its arrays."""
+        return [entry.trial for entry in self._session.state.history.entries]
+
+    @property
+    def studies(self) -> list[Study]:
+        """What the Compare and Tune tabs have made, the oldest first."""
+        return list(self._searcher.studies)
+
+    def set(
+        self,
+        problem: Problem | None = None,
+        variant: VariantLike | None = None,
+        *,
+        device: Device | str | None = None,
+        precision: str | None = None,
+        local_size: int | Sequence[int] | str | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Move the controls from code, and leave the others alone. It returns at once."""
+        given = problem, variant, device, precision, local_size, params
+        self._session.change(lambda choice: from_arguments(choice, *given))
+
+    def wait(self, timeout: float | None = None) -> Run:
+        """The run of the current settings, once it and any search have ended; or its error."""
+        start = time.monotonic()
+
+        def left() -> float | None:
+            return None if timeout is None else max(start + timeout - time.monotonic(), 0.0)
+
+        is_searching = not self._searcher.wait(left())
+        state = self._session.settled(left())
+        if is_searching or state.phase == "running":
+            raise TimedOutError(f"the explorer is still busy after {timeout:g} s; wait again")
+        self._paint()
+        self._tabs.wait(left())
+        if state.error:
+            raise state.error
+        if state.phase == "cancelled" or not state.run:
+            raise CancelledError("the run was cancelled")
+        return state.run
+
+    def cancel(self) -> None:
+        """Stop the run and any search, even in the middle of a kernel. Finished trials are kept."""
+        self._searcher.cancel()
+        self._session.cancel()
+
+    def figure(self, *, dark: bool = False) -> Figure:
+        """The current tiling, under the verdict."""
+        state = self._session.state
+        if not state.drawing:
+            state = self._session.settled()
+        if not state.drawing:
+            raise state.error or GemmlabError("nothing has run yet, so there is nothing to draw")
+        return snapshot_figure(state, dark)
+
+    def _paint(self) -> None:
+        with self._painting:
+            state = self._session.state
+            self._status.show(state)
+            self._controls.show(state)
+        self._tabs.refresh()
+
+    def _follow_theme(self, dark: bool) -> None:
+        set_class(self._widget, "gx-dark", dark)
+        self._tabs.refresh()
+
+    def _follow_search(self) -> None:
+        # The next trial waits, so that drawing takes no time from a kernel on the CPU.
+        self._tabs.refresh()
+        self._tabs.wait()
+
+    def _repr_mimebundle_(self, **options: Any) -> Bundle:
+        state = self._session.settled(_SNAPSHOT_SECONDS)
+        content = self._widget._repr_mimebundle_(**options) | {"text/plain": repr(self)}
+        if not state.drawing:
+            return content, {}
+        figure = snapshot_figure(state, dark=False)
+        width = round(100 * figure.get_figwidth())
+        return content | {"image/png": base64_png(figure)}, {"image/png": {"width": width}}
+
+    def __repr__(self) -> str:
+        return f"<Explorer: {snapshot_text(self._session.state)[0]}>"
+
+
+def explore(
+    problem: Problem | None = None,
+    variant: VariantLike = "auto",
+    *,
+    device: Device | str | None = None,
+    precision: str | None = None,
+    local_size: int | Sequence[int] | str | None = None,
+    params: Mapping[str, Any] | None = None,
+    timeout: float = 60.0,
+    tab: str = "Tiling",
+) -> Explorer:
+    """Controls for a problem and a kernel: each change is run, checked, timed and drawn.
+
+    The arguments are those of `run`, and set the controls' first values. Without a problem it
+    starts on random values. `tab` names the tab that it opens on.
+    """
+    choice = from_arguments(None, problem, variant, device, precision, local_size, params)
+    return Explorer(choice, positive_seconds("timeout", timeout), tab)
