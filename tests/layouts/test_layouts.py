@@ -1,4 +1,4 @@
-"""Every layout: the published vectors, round trips, and agreement of formula, packing and inverse."""
+"""Every layout: the published vectors, round trips, and formulas that match the packing."""
 
 import numpy as np
 import pytest
