@@ -28,8 +28,8 @@ def encode(record: Record) -> bytes:
     return json.dumps(record, allow_nan=False).encode() + b"\n"
 
 
-def read_study(path: Path) -> tuple[Contents | None, int]:
-    """The contents, None if not even the header is whole, and the bytes that they take up."""
+def read_study(path: Path) -> tuple[Contents | None, bytes]:
+    """The contents, None if not even the header is whole, and the lines that hold them."""
     with _reporting(f"cannot read {path}"), path.open("rb") as file:
         data = file.read(1 << 16)
         if FORMAT.encode() not in data and not _OPENING.startswith(data.strip()):
@@ -44,28 +44,19 @@ def read_study(path: Path) -> tuple[Contents | None, int]:
             except (ValueError, RecursionError) as error:
                 if not contents and not line.startswith(_OPENING[: len(line)]):
                     raise _not_a_study(path) from None
-                if number == len(lines):  # the writer was killed in the middle of it
+                is_ended = line.endswith(b"}") and data.endswith(b"\n")
+                if number == len(lines) and not is_ended:  # the writer was killed in the middle
                     break
                 raise _damaged(path, number, f"it is not JSON ({error})") from None
             contents = _take(contents, record, path, number)
         length += len(line)
-    return contents, length if contents else 0
+    return contents, data[:length].rstrip() + b"\n" if contents else b""
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Whatever happens, `path` holds either what it held or all of `data`."""
-    target = path.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     with _reporting(f"cannot write {path}"):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        _replace(path.resolve(), data)
 
 
 class Journal:
@@ -73,25 +64,28 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self._path, self._target = path, path.resolve()
-        self.contents, self._length = read_study(path) if path.exists() else (None, 0)
+        self.contents, lines = read_study(path) if path.exists() else (None, b"")
+        self._lines = bytearray(lines)
+        self._size: int | None = None  # of the file as this writer left it
 
     def append(self, record: Record) -> None:
         """The record is on the disk when this returns."""
+        line, target = encode(record), self._target
         advice = "the trials in it are safe, and the same call resumes after them"
-        with _reporting(f"cannot write {self._path}", advice), self._target.open("a+b") as file:
-            file.truncate(self._length)  # drops a torn line
-            file.seek(max(self._length - 1, 0))
-            line = (b"" if file.read(1) in b"\n" else b"\n") + encode(record)
-            file.write(line)
-            file.flush()
-            os.fsync(file.fileno())
-        self._length += len(line)
+        with _reporting(f"cannot write {self._path}", advice):
+            if target.exists() and target.stat().st_size == self._size:
+                _write_through(target, "ab", line)
+            else:  # it may end in a torn line, or was saved or deleted by someone meanwhile
+                _replace(target, bytes(self._lines + line))
+        self._lines += line
+        self._size = len(self._lines)
 
 
 @contextlib.contextmanager
 def open_journal(path: Path) -> Iterator[Journal]:
-    if path.is_dir():
-        raise ConfigError(f"{path} is a folder; name a file, such as {path / 'study.jsonl'}")
+    if path.exists() and not path.is_file():
+        kind = "a folder" if path.is_dir() else "no ordinary file"
+        raise ConfigError(f"{path} is {kind}; name a file, such as 'study.jsonl'")
     target = path.resolve()
     # The system holds the lock for this process, so a kill -9 leaves no stale one behind.
     lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
@@ -110,13 +104,32 @@ def open_journal(path: Path) -> Iterator[Journal]:
         lock.release()
 
 
+def _replace(target: Path, data: bytes) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        _write_through(draft, "wb", data)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write_through(path: Path, mode: str, data: bytes) -> None:
+    with path.open(mode) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def _take(contents: Contents | None, record: Record, path: Path, number: int) -> Contents:
     if not contents:
         if not isinstance(record, dict) or record.get("format") != FORMAT:
             raise _not_a_study(path)
-        if (version := record.get("version")) != VERSION:
+        if not isinstance(version := record.get("version"), int) or version < 1:
+            raise _damaged(path, number, f"the version is {version!r}, and should be a count")
+        if version > VERSION:
             raise ConfigError(
-                f"{path} is in version {version!r} of the study format, and this gemmlab reads "
+                f"{path} is in version {version} of the study format, and this gemmlab reads "
                 f"version {VERSION}; upgrade to a newer gemmlab"
             )
     try:

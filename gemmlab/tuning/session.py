@@ -169,6 +169,7 @@ class Session:
 
     def close(self) -> None:
         if self._bar is not None:
+            self._bar.n = 1.0  # a notebook keeps an unfinished bar, in red
             self._bar.close()
 
     def _measure(self, job: Job, sampling: Sampling, timeout: float) -> Trial:

@@ -130,7 +130,7 @@ class Space:
     def _local_sizes(self, values: Mapping[str, Sequence[Any]]) -> Iterator[list[int]]:
         """Each axis's sizes: those listed, or else powers of two and what the variant suggests."""
         default, sizes = self._default, self.named.get("local_size")
-        suggested = [default.config.local_size]
+        suggested = [default.config.local_size, default.variant.default_local_size]
         for name, choices in values.items():  # a user's kernel can tie its local size to a macro
             for value in choices:
                 with contextlib.suppress(ConfigError):

@@ -82,6 +82,17 @@ def test_a_file_that_an_editor_saved_resumes(search, path):
     assert gemmlab.load_study(path).trials == study.trials
 
 
+def test_a_file_that_is_saved_or_deleted_during_the_search_loses_nothing(search, path):
+    def meddle(trial):
+        if trial.number:
+            path.unlink()
+        else:
+            path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+
+    study = run_search(**search, path=path, hooks=Hooks(on_trial=meddle))
+    assert gemmlab.load_study(path).trials == study.trials
+
+
 def test_a_second_writer_is_refused_even_through_a_link_and_a_reader_is_not(search, path):
     link, seen = path.with_name("link.jsonl"), []
     link.symlink_to(path)

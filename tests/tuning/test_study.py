@@ -131,6 +131,8 @@ def test_damage_is_named_by_its_line(load):
         load(b"".join([*lines[:3], lines[3][:50] + b"\n", *lines[4:]]))
     with pytest.raises(gemmlab.ConfigError, match=f"line {len(lines) + 1}: a second study"):
         load(DATA + DATA)
+    with pytest.raises(gemmlab.ConfigError, match=f"line {len(lines)}: it is not JSON"):
+        load(DATA[:-2] + b",}\n")  # mistyped, not torn
 
 
 @pytest.mark.parametrize(
