@@ -313,14 +313,18 @@ def _identities(devices: Sequence[Device]) -> str:
     return " and ".join(f"{each.name} ({each.backend}, {each.driver})" for each in devices)
 
 
-def _call_record(call: Call) -> Record:
+def current_environment() -> dict[str, str]:
     from gemmlab import __version__
 
-    environment = {
+    return {
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
         "system": platform.platform(),
         "python": platform.python_version(),
         "gemmlab": __version__,
         "numpy": np.__version__,
     }
+
+
+def _call_record(call: Call) -> Record:
+    environment = current_environment()
     return {"record": "call", **call.options, "environment": environment, "code": call.code}
