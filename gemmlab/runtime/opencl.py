@@ -105,14 +105,17 @@ class OpenCL(Backend):
             platforms = cl.get_platforms()
         except cl.Error:
             platforms = []
-        found: dict[tuple[str, int], Device] = {}
+        found: dict[tuple[int, int], Device] = {}
         # PoCL is often there twice, from the system and from the wheel: keep the newer.
         for p in sorted(range(len(platforms)), key=lambda p: _version(platforms[p].version)):
             if "oclgrind" in platforms[p].name.lower() and len(platforms) > 1:
                 continue  # a simulator, far too slow for anything but `sanitize`
             for d, handle in enumerate(_devices_of(platforms[p])):
-                if handle.available and handle.compiler_available:
-                    found[platforms[p].name, d] = _describe(handle, (p, d))
+                # Other types are FPGAs and their emulators, which take hours to compile.
+                is_usual = handle.type & (cl.device_type.GPU | cl.device_type.CPU)
+                if is_usual and handle.available and handle.compiler_available:
+                    is_pocl = platforms[p].name == "Portable Computing Language"
+                    found[-1 if is_pocl else p, d] = _describe(handle, (p, d))
         if not found:
             raise DeviceError("no OpenCL driver offers a device")
         return list(found.values())
@@ -213,6 +216,10 @@ def _reporting(doing: str) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
+        if error.code == cl.status_code.IMAGE_FORMAT_NOT_SUPPORTED:  # only RGBA is promised
+            raise ConfigError(
+                f"the device lacks an image format, found {doing}; use buffers"
+            ) from None
         raise DeviceError(f"OpenCL failed while {doing}: {error}") from None
 
 

@@ -17,6 +17,7 @@
 #define ITEMS (LOCAL_X * LOCAL_Y)
 #define TILE_M (LOCAL_Y * ROWS)
 #define TILE_N (LOCAL_X * COLUMNS)
+#define K_TURN (K_PER_TURN < DEPTH ? K_PER_TURN : DEPTH)
 #define A_PITCH (TILE_M + 4)  // A is stored transposed; the padding spreads that over the banks
 #define A_QUADS (TILE_M * DEPTH / 4)
 #define B_QUADS (TILE_N * DEPTH / 4)
@@ -30,7 +31,7 @@
 #define QUAD (turn * ITEMS + item)
 
 typedef struct { float4 a[A_TURNS], b[B_TURNS]; } InFlight;
-typedef struct { float4 a[ROWS / 4], b[COLUMNS / 4]; } Slice;
+typedef struct { float a[ROWS], b[COLUMNS]; } Slice;
 
 // Rows and columns past the edge repeat the last ones: their sums are never written.
 // Only a ragged last step pays for tests along K.
@@ -59,17 +60,20 @@ INLINE void stash(const InFlight *next, __local float *a_tile, __local float4 *b
     FOR_QUADS(B_QUADS, B_TURNS) b_tile[QUAD] = next->b[turn];
 }
 
-INLINE void take(Slice *slice, __local const float4 *a_tile, __local const float4 *b_tile, int k,
-                 uint x, uint y) {
-    UNROLL for (int r = 0; r < ROWS / 4; r++) slice->a[r] = a_tile[k * (A_PITCH / 4) + r * LOCAL_Y + y];
-    UNROLL for (int c = 0; c < COLUMNS / 4; c++) slice->b[c] = b_tile[k * (TILE_N / 4) + c * LOCAL_X + x];
+INLINE void unfold(float *four, float4 quad) {
+    four[0] = quad.x, four[1] = quad.y, four[2] = quad.z, four[3] = quad.w;
 }
 
-INLINE void multiply(float4 sums[ROWS][COLUMNS / 4], const Slice *slice) {
-    UNROLL for (int r = 0; r < ROWS; r++) {
-        const float4 quad = slice->a[r / 4];
-        const float a = r % 4 == 0 ? quad.x : r % 4 == 1 ? quad.y : r % 4 == 2 ? quad.z : quad.w;
-        UNROLL for (int c = 0; c < COLUMNS / 4; c++) sums[r][c] = MAD4(a, slice->b[c], sums[r][c]);
+INLINE void take(Slice *slice, __local const float4 *a_tile, __local const float4 *b_tile, int k,
+                 uint x, uint y) {
+    UNROLL for (int r = 0; r < ROWS / 4; r++) unfold(slice->a + 4 * r, a_tile[k * (A_PITCH / 4) + r * LOCAL_Y + y]);
+    UNROLL for (int c = 0; c < COLUMNS / 4; c++) unfold(slice->b + 4 * c, b_tile[k * (TILE_N / 4) + c * LOCAL_X + x]);
+}
+
+INLINE void multiply(float sums[ROWS][COLUMNS], const Slice *slice) {
+    UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int j = 0; j < COLUMNS; j++) {
+        const int c = SNAKE && r % 2 ? COLUMNS - 1 - j : j;
+        sums[r][c] = MAD(slice->a[r], slice->b[c], sums[r][c]);
     }
 }
 
@@ -84,15 +88,17 @@ KERNEL void pipelined(int M, int N, int K, int a_step, int b_step, int batch, in
     A += z % batch * a_step + k0;
     B += z % batch * b_step + k0 * N;
 
-    float4 sums[ROWS][COLUMNS / 4];
-    UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int c = 0; c < COLUMNS / 4; c++) sums[r][c] = 0.0f;
+    // slices[1] is always the k that is taken but not yet multiplied: at first, zeros.
+    float sums[ROWS][COLUMNS];
+    Slice slices[2];
+    UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int c = 0; c < COLUMNS; c++) {
+        sums[r][c] = slices[1].a[r] = slices[1].b[c] = 0.0f;
+    }
 
     InFlight next;
-    Slice slices[2];
     fetch(&next, A, B, M, N, K, m0, n0, k_left, true, item);
     stash(&next, (__local float *)a_tiles[0], b_tiles[0], item);
     barrier(CLK_LOCAL_MEM_FENCE);
-    take(&slices[0], a_tiles[0], b_tiles[0], 0, x, y);
 
     int now = 0;
     do {
@@ -102,19 +108,22 @@ KERNEL void pipelined(int M, int N, int K, int a_step, int b_step, int batch, in
         if (k_left >= DEPTH) fetch(&next, A, B, M, N, K, m0, n0, k_left, false, item);
         else fetch(&next, A, B, M, N, K, m0, n0, k_left, true, item);
 
-        UNROLL for (int k = 1; k < DEPTH; k++) {
-            take(&slices[k % 2], a_tiles[now], b_tiles[now], k, x, y);
-            multiply(sums, &slices[(k - 1) % 2]);
+#pragma unroll 1
+        for (int k = 0; k < DEPTH; k += K_TURN) {
+            UNROLL for (int j = 0; j < K_TURN; j++) {
+                take(&slices[j % 2], a_tiles[now], b_tiles[now], k + j, x, y);
+                multiply(sums, &slices[1 - j % 2]);
+            }
         }
         now ^= 1;
         stash(&next, (__local float *)a_tiles[now], b_tiles[now], item);
         barrier(CLK_LOCAL_MEM_FENCE);
-        take(&slices[0], a_tiles[now], b_tiles[now], 0, x, y);
-        multiply(sums, &slices[1]);
     } while (k_left > 0);
+    multiply(sums, &slices[1]);
 
-    UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int c = 0; c < COLUMNS / 4; c++) {
-        const int m = m0 + 4 * (LOCAL_Y * (r / 4) + y) + r % 4, n = n0 + 4 * (LOCAL_X * c + x);
-        WRITE_RESULT4(sums[r][c], z, m, n);
+    UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int c = 0; c < COLUMNS; c += 4) {
+        const int m = m0 + 4 * (LOCAL_Y * (r / 4) + y) + r % 4, n = n0 + LOCAL_X * c + 4 * x;
+        const float4 quad = (float4)(sums[r][c], sums[r][c + 1], sums[r][c + 2], sums[r][c + 3]);
+        WRITE_RESULT4(quad, z, m, n);
     }
 }

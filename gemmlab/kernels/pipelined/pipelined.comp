@@ -81,8 +81,15 @@ void take(uint slice, uint tile, uint k) {
 }
 
 void multiply(uint slice) {
-    for (int r = 0; r < ROWS; r++) for (int c = 0; c < COLUMNS / 4; c++) {
-        sums[r][c] = MAD4(slice_a[slice][r], slice_b[slice][c], sums[r][c]);
+    for (int r = 0; r < ROWS; r++) {
+#if SNAKE
+        for (int j = 0; j < COLUMNS; j++) {
+            int c = r % 2 == 1 ? COLUMNS - 1 - j : j;
+            sums[r][c / 4][c % 4] = MAD(slice_a[slice][r], slice_b[slice][c / 4][c % 4], sums[r][c / 4][c % 4]);
+        }
+#else
+        for (int c = 0; c < COLUMNS / 4; c++) sums[r][c] = MAD4(slice_a[slice][r], slice_b[slice][c], sums[r][c]);
+#endif
     }
 }
 
@@ -91,12 +98,14 @@ void main() {
     int k0 = z / batch * k_part, k_left = min(k_part, K - k0);
     int a_start = z % batch * a_step + k0, b_start = z % batch * b_step + k0 * N;
 
-    for (int r = 0; r < ROWS; r++) for (int c = 0; c < COLUMNS / 4; c++) sums[r][c] = vec4(0.0);
+    // Slice 1 is always the k that is taken but not yet multiplied: at first, zeros.
+    for (int r = 0; r < ROWS; r++) for (int c = 0; c < COLUMNS / 4; c++) {
+        sums[r][c] = slice_b[1][c] = vec4(slice_a[1][r] = 0.0);
+    }
 
     fetch(a_start, b_start, m0, n0, k_left, true);
     stash(0u);
     barrier();
-    take(0u, 0u, 0u);
 
     uint now = 0u;
     do {
@@ -106,16 +115,17 @@ void main() {
         if (k_left >= DEPTH) fetch(a_start, b_start, m0, n0, k_left, false);
         else fetch(a_start, b_start, m0, n0, k_left, true);
 
-        for (uint k = 1u; k < DEPTH; k++) {
+        // This compiler unrolls all or nothing, so the turns only say where `stash` goes: before
+        // the last one, whose multiplications then hide it.
+        for (uint k = 0u; k < DEPTH; k++) {
             take(k % 2u, now, k);
-            multiply((k - 1u) % 2u);
+            multiply(1u - k % 2u);
+            if (k == (K_PER_TURN < DEPTH ? DEPTH - K_PER_TURN : DEPTH - 1)) stash(now ^ 1u);
         }
         now ^= 1u;
-        stash(now);
         barrier();
-        take(0u, now, 0u);
-        multiply(1u);
     } while (k_left > 0);
+    multiply(1u);
 
     for (int r = 0; r < ROWS; r++) for (int c = 0; c < COLUMNS / 4; c++) {
         int m = m0 + 4 * (LOCAL_Y * (r / 4) + LOCAL_ID.y) + r % 4;
