@@ -19,7 +19,7 @@ _COPY_BYTES = {"gpu": 256 << 20, "cpu": 128 << 20}
 # A launch this long hides its own start, and the last wave of workgroups.
 _LONG_ENOUGH = 0.008
 _SIZING = Sampling(least=2, most=2)
-_MEASURING = Sampling(least=5, most=100, seconds=0.25)
+_MEASURING = Sampling(least=3, most=100, seconds=0.25)
 _TIMEOUT = 120.0
 
 

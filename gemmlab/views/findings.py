@@ -9,6 +9,8 @@ from gemmlab.tuning import Trial
 from gemmlab.views import wording
 from gemmlab.views.results import Results
 
+_NOISY = 0.5
+
 
 @dataclass(frozen=True)
 class Headline:
@@ -48,13 +50,15 @@ def verdict_of(results: Results) -> Verdict | None:
         Headline(format_seconds(best.seconds), spread),
         Headline(wording.three_digits(wording.rate_of(best)), wording.rate_unit(best)),
     ]
-    baseline = study.baseline
-    if baseline and baseline is not best and baseline not in study.ties and best.seconds:
+    baseline, ties = study.baseline, study.ties
+    if baseline is best and study.kind == "compare":
+        baseline = next((trial for trial in study.ranked[1:] if trial not in ties), None)
+    if baseline and baseline is not best and baseline not in ties and best.seconds:
         name = "the default" if study.kind == "tune" else _apart(baseline, best)
         headlines.append(_ratio(baseline.seconds, best, name))
     if results.numpy_seconds and best.seconds:
-        headlines.append(_ratio(results.numpy_seconds, best, "NumPy on the host"))
-    lead = "Fastest right result" if len(study.trials) > 1 else "Result"
+        headlines.append(_ratio(results.numpy_seconds, best, "NumPy"))
+    lead = "Fastest correct result" if len(study.trials) > 1 else "Result"
     if not study.finished and not results.runs:
         lead += " so far"
     local = f"local size {format_shape(best.config.local_size)}"
@@ -79,13 +83,12 @@ def _ratio(seconds: float, best: Trial, name: str) -> Headline:
     ratio, against = seconds / best.seconds, f"{name} ({format_seconds(seconds)})"
     if ratio >= 1:
         return Headline(f"{wording.three_digits(ratio)}×", f"as fast as {against}")
-    share = f"{ratio:.0%}" if ratio >= 0.1 else f"{100 * ratio:.2g}%"
-    return Headline(share, f"of the speed of {against}")
+    return Headline(wording.percent(ratio), f"of the speed of {against}")
 
 
 def _apart(trial: Trial, best: Trial) -> str:
     words = wording.differences([trial, best])[0]
-    return ", ".join(words) if words != [best.config.variant] else "its first run"
+    return ", ".join(words) if words != [best.config.variant] else "its other run"
 
 
 def _caveats(results: Results, best: Trial) -> list[str]:
@@ -94,15 +97,16 @@ def _caveats(results: Results, best: Trial) -> list[str]:
         caveats.append(f"It ties, within noise, with {'; '.join(_apart(t, best) for t in ties)}.")
     if best.is_default:
         caveats.append("This is the default: the search found nothing faster.")
+    if best.timing and best.timing.spread > _NOISY * best.seconds:
+        caveats.append("Its samples vary widely, as they do on a busy machine or a tiny problem.")
     if best.check and best.check.status == "warn":
         caveats.append(f"Its check warns: {best.check.reason}.")
     if best.packs_on_host and best.timing:
         packing = format_seconds(best.timing.host_pack)
         caveats.append(f"It packs its operands on the host, which takes {packing} more.")
     if results.runs:
-        caveats += ["Each run was timed on its own, so a small gap may be noise."] * (
-            len(study.ranked) > 1
-        )
+        if len(study.ranked) > 1:
+            caveats.append("Each run was timed on its own, so a small gap may be noise.")
     elif not study.finished:
         caveats.append("The study stopped early: its leaders were not timed again.")
     return caveats

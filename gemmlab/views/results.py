@@ -11,6 +11,9 @@ from gemmlab.problems import Problem
 from gemmlab.runner import Run, job_of
 from gemmlab.tuning import Study, Trial, load_study, study_of, trial_of
 from gemmlab.tuning.measuring import time_numpy
+from gemmlab.tuning.study import fastest_first
+
+_BARS_OF_A_SEARCH = 12
 
 Measured = Run | Study | str | os.PathLike[str]
 
@@ -32,9 +35,21 @@ class Results:
         return statistics.median(samples) if samples else None
 
     @property
-    def in_order(self) -> list[Trial]:
-        """A comparison keeps the order that its author chose; a search has none, and is ranked."""
-        return ranked_then_failed(self.study) if self.study.kind == "tune" else self.study.trials
+    def charted(self) -> list[Trial]:
+        """A comparison in the order that its author chose; the top of a search, ranked."""
+        if self.study.kind == "tune":
+            return leading(ranked_then_failed(self.study), _BARS_OF_A_SEARCH)
+        return self.study.trials
+
+
+def leading(trials: Sequence[Trial], most: int) -> list[Trial]:
+    """In their order: all if they are few, or else the default, some failures and the fastest."""
+    if len(trials) <= most:
+        return list(trials)
+    defaults, failures = [t for t in trials if t.is_default], [t for t in trials if not t.ok]
+    preferred = dict.fromkeys(map(id, (*defaults, *failures[:2], *fastest_first(trials))))
+    kept = set(list(preferred)[:most])
+    return [trial for trial in trials if id(trial) in kept]
 
 
 def ranked_then_failed(study: Study) -> list[Trial]:
@@ -66,10 +81,6 @@ def gather(items: Iterable[object], expected: str) -> list[Results]:
     return [
         Results(each) if isinstance(each, Study) else _of_runs(each) for each in groups.values()
     ]
-
-
-def numpy_times(results: Sequence[Results]) -> dict[Trial, float | None]:
-    return {trial: each.numpy_seconds for each in results for trial in each.study.trials}
 
 
 def _of_runs(runs: Sequence[Run]) -> Results:

@@ -46,13 +46,13 @@ def study_html(study: Study) -> str:
 
 def tally(study: Study) -> str:
     what = "search" if study.kind == "tune" else "comparison"
-    count = f"{wording.counted(len(study.trials), 'trial')}, {len(study.ranked):,} right"
+    count = f"{wording.counted(len(study.trials), 'trial')}, {len(study.ranked):,} correct"
     return f"{study.problem} · {what} of {count}"
 
 
 def verdict_html(verdict: Verdict | None) -> str:
     if not verdict:
-        return '<div class="verdict"><p class="answer fail">No trial gave a right result.</p></div>'
+        return '<div class="verdict"><p class="answer fail">No result was correct.</p></div>'
     best = verdict.best
     headlines = "".join(
         f"<div><b>{escape(each.value)}</b> <span>{escape(each.meaning)}</span></div>"

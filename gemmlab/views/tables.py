@@ -24,11 +24,16 @@ class TrialTable:
     """The columns that these trials need: one in which they all agree is left out."""
 
     def __init__(
-        self, trials: Sequence[Trial], *, winners: Sequence[Trial] = (), ties: Sequence[Trial] = ()
+        self,
+        trials: Sequence[Trial],
+        *,
+        winners: Sequence[Trial] = (),
+        ties: Sequence[Trial] = (),
+        name_devices: bool = False,
     ) -> None:
         self._trials = trials
         self._badges = {id(t): "tie" for t in ties} | {id(t): "fastest" for t in winners}
-        self._columns = _columns(trials)
+        self._columns = _columns(trials, name_devices)
 
     @property
     def head(self) -> str:
@@ -56,7 +61,7 @@ class TrialTable:
         return f"<tr{' class=winner' * (badge == 'fastest')}>{''.join(cells)}</tr>"
 
 
-def _columns(trials: Sequence[Trial]) -> list[Column]:
+def _columns(trials: Sequence[Trial], name_devices: bool) -> list[Column]:
     def varies(column: Column) -> list[Column]:
         return [column] * (len(set(map(column.text, trials))) > 1)
 
@@ -69,7 +74,7 @@ def _columns(trials: Sequence[Trial]) -> list[Column]:
 
         return Column(heading, lambda trial: "–" if key(trial) is None else text(trial), key)
 
-    devices = wording.device_labels(trial.device for trial in trials)
+    devices = wording.device_labels((trial.device for trial in trials), named=name_devices)
     units = set(map(wording.rate_unit, trials))
     rate = (
         measure(units.pop(), wording.rate_of, lambda t: wording.three_digits(wording.rate_of(t)))
@@ -77,14 +82,14 @@ def _columns(trials: Sequence[Trial]) -> list[Column]:
         else measure("Rate", wording.rate_of, wording.rate_text)
     )
     return [
-        *varies(Column("Problem", lambda t: t.problem.title, style=lambda _: "wraps")),
+        *varies(Column("Problem", lambda t: t.problem.title)),
         Column("Variant", lambda t: t.config.variant + " †" * t.packs_on_host),
         *varies(Column("Device", lambda t: devices[t.device], style=lambda _: "wraps")),
         *varies(Column("Precision", wording.precision_text)),
         Column("Local size", lambda t: format_shape(t.config.local_size)),
         *_parameter_columns(trials),
         measure("Time", lambda t: t.seconds, lambda t: format_seconds(t.seconds)),
-        measure("Spread", _spread, lambda t: f"±{_spread(t):.1%}"),
+        measure("Spread", _spread, lambda t: f"±{wording.percent(_spread(t) or 0)}"),
         rate,
         measure("Error", _error, lambda t: f"{_error(t):.1e}" if _error(t) else "exact"),
         Column("Check", lambda t: MARKS.get(_verdict(t), f"✕ {t.status}"), style=_verdict),

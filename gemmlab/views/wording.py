@@ -22,6 +22,10 @@ def three_digits(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}" if value else "0"
 
 
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
+
+
 def rate_of(trial: Trial) -> float:
     """In `rate_unit`: a product is judged by its arithmetic, and a reduction by its traffic."""
     return trial.gflops if trial.problem.kind == "gemm" else trial.gbps
@@ -47,25 +51,26 @@ def device_text(device: Device) -> str:
     return f"{device.name} ({device.kind.upper()}, {API_NAMES[device.backend]})"
 
 
-def device_labels(devices: Iterable[Device]) -> dict[Device, str]:
+def device_labels(devices: Iterable[Device], *, named: bool = False) -> dict[Device, str]:
     """The shortest of the API, the name and the driver that tells these devices apart."""
     distinct = list(dict.fromkeys(devices))
     apis = [API_NAMES[device.backend] for device in distinct]
     names = [f"{shortened(d.name, 32)}, {api}" for d, api in zip(distinct, apis, strict=True)]
     drivers = [f"{name}, {d.driver}" for d, name in zip(distinct, names, strict=True)]
     numbered = [f"{name} #{number}" for number, name in enumerate(names, 1)]
-    labels = next(each for each in (apis, names, drivers, numbered) if len(set(each)) == len(each))
+    # The API alone would hide that one of two devices is a GPU.
+    named |= len({device.kind for device in distinct}) > 1
+    ways = [apis, names, drivers, numbered][named:]
+    labels = next(way for way in ways if len(set(way)) == len(way))
     return dict(zip(distinct, labels, strict=True))
 
 
 def in_common(trials: Sequence[Trial]) -> str:
-    """What all the trials share, which `differences` therefore leaves out."""
-    facets = (
-        {trial.problem.title for trial in trials},
-        {precision_text(trial) for trial in trials},
-        {device_text(trial.device) for trial in trials},
-    )
-    return " · ".join(facet.pop() for facet in facets if len(facet) == 1)
+    """What `differences` leaves out: what all the trials share, and the names of two devices."""
+    facets = {trial.problem.title for trial in trials}, set(map(precision_text, trials))
+    shared = [facet.pop() for facet in facets if len(facet) == 1]
+    devices = list(dict.fromkeys(device_text(trial.device) for trial in trials))
+    return " · ".join(shared + devices * (len(devices) <= 2))
 
 
 def differences(trials: Sequence[Trial]) -> list[list[str]]:

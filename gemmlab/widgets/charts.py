@@ -12,9 +12,9 @@ from gemmlab.errors import ConfigError
 from gemmlab.runtime.device import Device
 from gemmlab.runtime.discovery import devices
 from gemmlab.tuning import Trial
-from gemmlab.views.charts import precision_chart, roofline_chart, timings_chart
+from gemmlab.views.charts import precision_chart, results_chart, roofline_chart
 from gemmlab.views.figures import base64_png
-from gemmlab.views.results import Measured, Results, gather, listed, numpy_times
+from gemmlab.views.results import Measured, Results, gather, listed
 from gemmlab.widgets.view import Bundle, View
 
 # Where styles are stripped, as on GitHub, the light picture stays.
@@ -50,9 +50,7 @@ def show_timings(results: Measured | Iterable[Measured]) -> View:
 
     `results` is a run, a study, the path of a study file, or a list of them.
     """
-    found = _gather(results)
-    draw = partial(timings_chart, _trials(found), numpy_seconds=numpy_times(found))
-    return ChartView("Chart of timings", draw)
+    return ChartView("Chart of timings", partial(results_chart, _gather(results)))
 
 
 def show_precision(results: Measured | Iterable[Measured]) -> View:
@@ -86,7 +84,7 @@ def _gather(results: object) -> list[Results]:
 
 
 def _trials(found: Iterable[Results]) -> list[Trial]:
-    return [trial for each in found for trial in each.in_order]
+    return [trial for each in found for trial in each.study.trials]
 
 
 def _identity(device: Device) -> tuple[object, ...]:

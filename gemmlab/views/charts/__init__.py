@@ -4,7 +4,7 @@ from gemmlab.views.charts.frame import svg_of
 from gemmlab.views.charts.precision import precision_chart
 from gemmlab.views.charts.roofline import roofline_chart
 from gemmlab.views.charts.search import LocalSizes, local_size_chart, local_sizes, progress_chart
-from gemmlab.views.charts.timings import timings_chart
+from gemmlab.views.charts.timings import results_chart, timings_chart
 
 __all__ = [
     "LocalSizes",
@@ -12,6 +12,7 @@ __all__ = [
     "local_sizes",
     "precision_chart",
     "progress_chart",
+    "results_chart",
     "roofline_chart",
     "svg_of",
     "timings_chart",

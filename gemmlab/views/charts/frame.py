@@ -59,7 +59,12 @@ class Frame:
             self.figure.text(_MARGIN / width, height / total, text, va="top", **style)
 
         write(total - _MARGIN, title, size=12, weight="bold", color=theme.ink)
-        write(total - 0.34, shortened(subtitle, room - 8), size=NORMAL, color=theme.muted)
+        write(
+            total - 0.34,
+            shortened(subtitle, room),
+            size=SMALL if len(subtitle) > room - 14 else NORMAL,
+            color=theme.muted,
+        )
         write(below - 0.04, "\n".join(lines), size=SMALL, color=theme.muted, linespacing=1.45)
 
     def axes(self, *place: int, grid: str | None = "both") -> Axes:

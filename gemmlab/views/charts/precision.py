@@ -16,6 +16,9 @@ from gemmlab.views.theme import Theme
 from gemmlab.views.wording import counted, in_common
 
 _TITLE = "Error against time"
+_DEFINITION = (
+    "Error: ‖result − reference‖ / ‖reference‖, against float64 on the inputs as they are stored."
+)
 _MEANINGS = {"fp32": "fp32", "mixed": "mixed: half storage", "fp16": "fp16: half sums too"}
 _ROUNDINGS = {"one rounding to float32": 2.0**-24, "one rounding to half": 2.0**-11}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -30,8 +33,7 @@ def precision_chart(trials: Sequence[Trial], *, dark: bool = False) -> Figure:
     errors = [_error(trial) or 0.0 for trial in points]
     # A log axis has no zero, so exact results get a line of their own below the rest.
     floor = 10.0 ** math.floor(math.log10(min([1e-8, *(e / 5 for e in errors if e)])))
-    notes = ["The error is ‖result − reference‖ / ‖reference‖. The reference is computed in "
-             "float64 from the inputs as they are stored, so rounding the inputs is not counted."]  # fmt: skip
+    notes = [_DEFINITION]
     if failures := sum(not trial.ok for trial in trials):
         notes.append(f"Left out: {counted(failures, 'failed trial')}.")
     height = max(3.9, 0.21 * (len(series) + 6))

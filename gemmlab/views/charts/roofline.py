@@ -12,9 +12,12 @@ from gemmlab.tuning import Trial
 from gemmlab.views.charts.frame import NORMAL, SMALL, Frame, empty_chart, log_ticks, plain_number
 from gemmlab.views.charts.series import MARKERS, fastest_of_each, series_of
 from gemmlab.views.theme import PALETTE, Theme, blend
-from gemmlab.views.wording import counted, device_text, in_common, three_digits
+from gemmlab.views.wording import counted, device_text, in_common, percent, three_digits
 
 _TITLE = "Roofline"
+_BYTES = (
+    "Bytes are the least that the problem needs: each input read once, the result written once."
+)
 _LABEL_INCHES = 0.19
 
 
@@ -110,32 +113,26 @@ def _draw_series(
     gap: float,
     theme: Theme,
 ) -> None:
-    """Kernels on one problem share an intensity, so their names stand in a column beside them."""
-    low, high = axes.get_ylim()
     lines = [(label, sorted(members, key=intensity)) for label, members in series]
     lines.sort(key=lambda line: -line[1][-1].gflops)
-    heights = [math.log(members[-1].gflops / low, high / low) for _, members in lines]
-    for place, height in enumerate(_spaced(heights, gap)):
-        label, members = lines[place]
-        colour, last = PALETTE[place % len(PALETTE)], members[-1]
+    places = _label_places(axes, [members[-1] for _, members in lines], gap)
+    for number, (label, members) in enumerate(lines):
+        colour, last = PALETTE[number % len(PALETTE)], members[-1]
         axes.plot(
             [intensity(trial) for trial in members],
             [trial.gflops for trial in members],
-            marker=MARKERS[place % len(MARKERS)],
+            marker=MARKERS[number % len(MARKERS)],
             markersize=7,
             color=colour,
             linewidth=1.2,
             label=label,
             zorder=3,
         )
-        share = f"  {100 * share_of_roof(last, roofs):.2g}%" if roofs else ""
-        if roofs and share_of_roof(last, roofs) >= 0.1:
-            share = f"  {share_of_roof(last, roofs):.0%}"
         leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.7, "relpos": (0, 0.5)}
         axes.annotate(
-            label + share,
+            f"{label} · {percent(share_of_roof(last, roofs))}" if roofs else label,
             (intensity(last), last.gflops),
-            (1.02, height),
+            places[number],
             textcoords="axes fraction",
             va="center",
             size=SMALL,
@@ -144,19 +141,34 @@ def _draw_series(
         )
 
 
+def _label_places(axes: Axes, ends: Sequence[Trial], gap: float) -> dict[int, tuple[float, float]]:
+    """Kernels on one problem share an intensity, so their names stand in a column beside them.
+
+    Points at the far left get a column of their own; the others' is outside the axes.
+    """
+    (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
+    across = [math.log(intensity(trial) / left, right / left) for trial in ends]
+    near = [number for number, x in enumerate(across) if x < 0.25]
+    far = [number for number, x in enumerate(across) if x >= 0.25]
+    places = {}
+    for numbers, x in ((near, max((across[n] for n in near), default=0) + 0.07), (far, 1.02)):
+        heights = _spaced([math.log(ends[n].gflops / low, high / low) for n in numbers], gap)
+        places |= {number: (x, y) for number, y in zip(numbers, heights, strict=True)}
+    return places
+
+
 def _spaced(heights: Sequence[float], gap: float) -> list[float]:
     """Falling heights, moved until they are `gap` apart and none is below 0."""
     placed: list[float] = []
     for height in heights:
         placed.append(min(height, placed[-1] - gap) if placed else height)
-    return [max(height, gap * (len(placed) - 1 - place)) for place, height in enumerate(placed)]
+    return [max(height, gap * (len(placed) - 0.5 - place)) for place, height in enumerate(placed)]
 
 
 def _notes(
     trials: Sequence[Trial], points: Sequence[Trial], ceilings: Mapping[Device, Ceilings]
 ) -> list[str]:
-    notes = ["Bytes are the least that the problem needs: each input read once, the result "
-             "written once."]  # fmt: skip
+    notes = [_BYTES]
     shares = [share_of_roof(t, ceilings[t.device]) for t in points if t.device in ceilings]
     if shares:
         notes.append("Roofs are measured on the device; percentages are of the roof above a point.")

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from gemmlab.sizes import cdiv
 from gemmlab.tuning import Trial
 from gemmlab.views.charts.frame import (
     MOST_VECTOR_POINTS,
@@ -23,6 +24,7 @@ from gemmlab.views.theme import DARK, LIGHT, PALETTE
 from gemmlab.views.wording import in_common, rate_of, rate_text, rate_unit, three_digits
 
 _WIDTH = 6.0
+_MOST_LABELS = 16
 
 
 @dataclass(frozen=True)
@@ -50,19 +52,32 @@ def local_size_chart(
     if not trials:
         return empty_chart("Best rate by local size", "Nothing has run yet.", dark=dark)
     grid, title = local_sizes(trials), f"Best {rate_unit(trials[0])} by local size"
-    note = "Outlined: the winner. " * bool(best) + "✕: no trial was right. Blank: not tried."
+    note = "Outlined: the winner. " * bool(best) + "✕: no trial was right. Grey: not tried."
     height = min(3.4, 0.9 + 0.6 * len(grid.ys))
     frame = Frame(title, in_common(trials), dark=dark, width=_WIDTH, height=height, notes=[note])
     axes, theme = frame.axes(grid=None), frame.theme
+    rates = np.full((len(grid.ys), len(grid.xs)), np.nan)
     top = max((rate_of(trial) for trial in trials if trial.ok), default=0.0) or 1.0
+    is_roomy = max(rates.shape) <= _MOST_LABELS
     for (x, y), trial in grid.cells.items():
-        column, row, share = grid.xs.index(x), grid.ys.index(y), rate_of(trial) / top
-        fill = colormaps["viridis"](share) if trial.ok else theme.surface
-        axes.add_patch(Rectangle((column - 0.48, row - 0.47), 0.96, 0.94, color=fill, linewidth=0))
-        ink = theme.failed if not trial.ok else LIGHT.ink if share > 0.55 else DARK.ink
-        text = three_digits(rate_of(trial)) if trial.ok else "✕"
-        size = min(SMALL, 64 / len(grid.xs))
-        axes.text(column, row, text, ha="center", va="center", size=size, color=ink)
+        column, row = grid.xs.index(x), grid.ys.index(y)
+        rates[row, column] = rate = rate_of(trial) if trial.ok else np.nan
+        if is_roomy:
+            ink = theme.failed if not trial.ok else LIGHT.ink if rate > 0.55 * top else DARK.ink
+            text, size = three_digits(rate) if trial.ok else "✕", min(SMALL, 72 / len(grid.xs))
+            axes.text(column, row, text, ha="center", va="center", size=size, color=ink)
+    mesh = axes.pcolormesh(
+        *(np.arange(len(sizes) + 1) - 0.5 for sizes in (grid.xs, grid.ys)),
+        rates,
+        cmap=colormaps["viridis"].with_extremes(bad=theme.surface),
+        vmin=0,
+        vmax=top,
+        edgecolors=theme.paper,
+        linewidth=1.5 * is_roomy,
+        rasterized=not is_roomy,
+    )
+    if not is_roomy:
+        frame.figure.colorbar(mesh).ax.tick_params(length=0, labelsize=SMALL, colors=theme.muted)
     if best:
         x, y = (*best.config.local_size, 1)[:2]
         corner = grid.xs.index(x) - 0.48, grid.ys.index(y) - 0.47
@@ -70,13 +85,12 @@ def local_size_chart(
             Rectangle(corner, 0.96, 0.94, fill=False, ec=theme.item, lw=2, clip_on=False)
         )
     axes.set(xlim=(-0.5, len(grid.xs) - 0.5), ylim=(-0.5, len(grid.ys) - 0.5))
-    axes.set_xticks(range(len(grid.xs)), map(str, grid.xs))
-    axes.set_xlabel("work-items along x")
-    if len(trials[0].config.local_size) > 1:
-        axes.set_yticks(range(len(grid.ys)), map(str, grid.ys))
-        axes.set_ylabel("work-items along y")
-    else:
-        axes.set_yticks([])
+    axes.set_yticks([])
+    named = zip((axes.xaxis, axes.yaxis), (grid.xs, grid.ys), "xy", strict=True)
+    for axis, sizes, name in itertools.islice(named, len(trials[0].config.local_size)):
+        every = cdiv(len(sizes), _MOST_LABELS)
+        axis.set_ticks(range(0, len(sizes), every), map(str, sizes[::every]))
+        axis.set_label_text(f"work-items along {name}")
     axes.spines[:].set_visible(False)
     return frame.finished()
 

@@ -8,7 +8,7 @@ from gemmlab.views.theme import PALETTE
 from gemmlab.views.wording import device_labels, precision_text, shortened
 
 PRECISION_COLOURS = {"fp32": PALETTE[0], "mixed": PALETTE[1], "fp16": PALETTE[3]}
-MARKERS = "os^Dv<>pPXh*"
+MARKERS = "os^Dv<>pPXh*d+x1"
 
 
 def fastest_of_each(trials: Iterable[Trial]) -> list[Trial]:
@@ -30,10 +30,13 @@ def series_of(
         groups.setdefault(alike(trial), []).append(trial)
     devices = device_labels(trial.device for trial in trials)
     facets: list[Callable[[Trial], str]] = [
-        lambda trial: trial.problem.title,
         precision_text,
         lambda trial: devices[trial.device],
     ]
+    if len(
+        {(t.config.variant, *(facet(t) for facet in facets)) for t, *_ in groups.values()}
+    ) < len(groups):
+        facets.append(lambda trial: trial.problem.title)
     telling = [
         facet
         for facet in facets

@@ -12,33 +12,41 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gemmlab.sizes import format_seconds
 from gemmlab.tuning import Trial
-from gemmlab.tuning.study import fastest_first
 from gemmlab.views.charts.frame import NORMAL, SMALL, Frame, empty_chart, key
+from gemmlab.views.results import Results, leading
 from gemmlab.views.theme import PALETTE, Theme
 from gemmlab.views.wording import counted, differences, in_common, rate_text, shortened
 
-_MOST_ROWS = 36
-_ROWS_OF_MANY, _FAILURES_OF_MANY = 12, 2
+_MOST_ROWS, _MOST_STAGES = 40, 6
+_OTHER_STAGES = "other stages"
 #: A time this many times the middle one would flatten all the other bars.
 _OFF_SCALE = 12
 _BAR = 0.62
 _HATCH = "/////"
 
 
+def results_chart(results: Sequence[Results], *, dark: bool = False) -> Figure:
+    """The timings of studies and runs, each against NumPy on its own problem and machine."""
+    references = {trial: each.numpy_seconds for each in results for trial in each.charted}
+    total = sum(len(each.study.trials) for each in results)
+    return timings_chart(list(references), numpy_seconds=references, out_of=total, dark=dark)
+
+
 def timings_chart(
     trials: Sequence[Trial],
     *,
     numpy_seconds: float | Mapping[Trial, float | None] | None = None,
-    most: int = _MOST_ROWS,
+    out_of: int = 0,
     dark: bool = False,
 ) -> Figure:
-    """The trials in the order given; of more than `most`, the fastest and the default.
+    """The trials in the order given; of too many, the `leading` ones.
 
     `numpy_seconds` is one time for all, or each trial's own where problems or machines differ.
+    `out_of` counts the trials that these were picked from.
     """
     if not trials:
         return empty_chart("Time on the device", "Nothing has run yet.", dark=dark)
-    shown = list(trials) if len(trials) <= most else _selection(trials)
+    shown = leading(trials, _MOST_ROWS)
     references = [
         numpy_seconds.get(trial) if isinstance(numpy_seconds, Mapping) else numpy_seconds
         for trial in shown
@@ -46,16 +54,15 @@ def timings_chart(
     reach = _reach(shown, references)
     labels = _labels(shown)
     lines = max(label.count("\n") + 1 for label in labels)
-    stages = list(dict.fromkeys(s for t in shown if t.ok and t.timing for s in t.timing.stages))
+    colours = _stage_colours(shown)
     frame = Frame(
         "Time on the device",
         in_common(trials),
         dark=dark,
-        height=0.95 + 0.2 * (len(stages) // 5) + len(shown) * (0.13 + 0.16 * lines),
-        notes=_notes(trials, shown, reach),
+        height=0.95 + 0.2 * (len(colours) // 5) + len(shown) * (0.14 + 0.14 * lines),
+        notes=_notes(shown, max(out_of, len(trials)), reach),
     )
     axes, theme = frame.axes(grid="x"), frame.theme
-    colours = _stage_colours(shown)
     for row, trial in enumerate(shown):
         if trial.ok:
             _draw_bar(axes, row, trial, colours, reach, theme)
@@ -69,17 +76,15 @@ def timings_chart(
     axes.set_yticks(
         range(len(shown)), labels, color=theme.ink, size=NORMAL if lines == 1 else SMALL
     )
-    handles: list[Artist] = [Patch(color=colours[stage], label=stage) for stage in stages]
+    handles: list[Artist] = [Patch(color=colour, label=name) for name, colour in colours.items()]
     if any(trial.ok and trial.packs_on_host for trial in shown):
         handles.append(Patch(fill=False, hatch=_HATCH, color=theme.muted, label="host packing"))
     frame.legend(axes, handles + _draw_numpy(axes, references, reach, theme))
     return frame.finished()
 
 
-def _selection(trials: Sequence[Trial]) -> list[Trial]:
-    fastest = fastest_first(trials)[:_ROWS_OF_MANY]
-    kept = {id(t) for t in (*fastest, *[t for t in trials if not t.ok][:_FAILURES_OF_MANY])}
-    return [trial for trial in trials if id(trial) in kept or trial.is_default]
+def _end(trial: Trial) -> float:
+    return trial.seconds + (trial.timing.host_pack if trial.timing and trial.packs_on_host else 0)
 
 
 def _reach(trials: Sequence[Trial], references: Sequence[float | None]) -> float:
@@ -90,7 +95,7 @@ def _reach(trials: Sequence[Trial], references: Sequence[float | None]) -> float
     ends = [end for _, timing in right for end in (timing.median, timing.quartiles[1])]
     longest = max(end for end in ends if end <= most)
     # NumPy and the host's packing stretch the axis only so far: the bars are the subject.
-    extras = [timing.median + timing.host_pack for trial, timing in right if trial.packs_on_host]
+    extras = [_end(trial) for trial, _ in right if trial.packs_on_host]
     extras += filter(None, references)
     return 1.04 * max([longest, *(end for end in extras if end <= 4 * longest)]) or 1e-6
 
@@ -103,18 +108,20 @@ def _labels(trials: Sequence[Trial]) -> list[str]:
         text = (
             ", ".join(word.replace(" ", "\xa0") for word in words) + "\xa0†" * trial.packs_on_host
         )
-        labels.append(textwrap.fill(text, 46, max_lines=3, placeholder="…"))
+        labels.append(textwrap.fill(text, 54, max_lines=3, placeholder="…"))
     return labels
 
 
 def _stage_colours(trials: Sequence[Trial]) -> dict[str, str]:
-    """The stage that takes the most time gets the first colour."""
+    """The stage that takes the most time gets the first colour, and the least share the last."""
     totals: dict[str, float] = {}
     for timing in (trial.timing for trial in trials if trial.ok and trial.timing):
         for stage, seconds in timing.stages.items():
             totals[stage] = totals.get(stage, 0.0) + seconds
     order = sorted(totals, key=lambda stage: -totals[stage])
-    return {stage: PALETTE[place % len(PALETTE)] for place, stage in enumerate(order)}
+    colours = dict(zip(order, PALETTE[:_MOST_STAGES], strict=False))
+    in_turn = {stage: colours[stage] for stage in totals if stage in colours}
+    return in_turn | ({_OTHER_STAGES: PALETTE[-1]} if len(order) > _MOST_STAGES else {})
 
 
 def _draw_bar(
@@ -125,13 +132,14 @@ def _draw_bar(
     # The stages' medians do not add up to the median of their sums.
     scale, left = timing.median / (sum(timing.stages.values()) or 1.0), 0.0
     for stage, seconds in timing.stages.items():
-        axes.barh(row, seconds * scale, _BAR, left, color=colours[stage], label=stage, linewidth=0)
+        colour = colours.get(stage) or colours[_OTHER_STAGES]
+        axes.barh(row, seconds * scale, _BAR, left, color=colour, label=stage, linewidth=0)
         left += seconds * scale
     if trial.packs_on_host:
         look = {"fill": False, "hatch": _HATCH, "edgecolor": theme.muted, "linewidth": 0}
         axes.barh(row, timing.host_pack, _BAR, left, label="host packing", **look)
     axes.plot(timing.quartiles, (row, row), color=theme.ink, linewidth=1, marker="|", markersize=5)
-    if timing.median > reach:
+    if _end(trial) > reach:
         for place in (0.955, 0.97):
             slash = (reach * (place - 0.005), reach * (place + 0.005)), (row + 0.4, row - 0.4)
             axes.plot(*slash, color=theme.paper, linewidth=2)
@@ -183,13 +191,13 @@ def _draw_numpy(
     return [key(label + " (off the scale)" * (min(times) > reach), theme.ink, line="--", lw=1)]
 
 
-def _notes(trials: Sequence[Trial], shown: Sequence[Trial], reach: float) -> list[str]:
+def _notes(shown: Sequence[Trial], total: int, reach: float) -> list[str]:
     notes = []
     if any(trial.ok for trial in shown):
         notes.append("Bars are medians; whiskers span the middle half of the samples.")
-    if any(trial.ok and trial.seconds > reach for trial in shown):
+    if any(trial.ok and _end(trial) > reach for trial in shown):
         notes.append("A broken bar runs off the scale.")
-    if len(shown) < len(trials):
-        notes.append(f"Shown: {len(shown)} of {counted(len(trials), 'trial')}.")
+    if len(shown) < total:
+        notes.append(f"Shown: {len(shown)} of {counted(total, 'trial')}.")
     packing = "† Packs its operands on the host, which the time and the rate leave out."
     return [" ".join(notes), *[packing] * any(trial.packs_on_host for trial in shown)]

@@ -1,0 +1,85 @@
+"""What it takes to trust a report and to repeat it: sources, devices, versions and code."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gemmlab.reporting.parts import heading_of
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.plan import Source
+from gemmlab.sizes import format_bytes
+from gemmlab.tuning import Trial
+from gemmlab.tuning.session import current_environment
+from gemmlab.views import wording
+from gemmlab.views.results import Results, ranked_then_failed
+from gemmlab.views.summaries import runs_code
+
+_HOST_FACTS = {"date": "Date", "system": "System", "python": "Python", "numpy": "NumPy"}
+
+
+@dataclass(frozen=True)
+class Listing:
+    source: Source
+    #: The trial whose definitions come before it.
+    trial: Trial
+    is_open: bool
+
+
+def sources(results: Sequence[Results]) -> list[Listing]:
+    """Each kernel file once, as its fastest trial compiled it. The first winner's lies open."""
+    listings: dict[str, Listing] = {}
+    for each in results:
+        for trial in ranked_then_failed(each.study):
+            for source in each.study.sources(trial):
+                listings.setdefault(source.body, Listing(source, trial, not listings))
+    return list(listings.values())
+
+
+def environments(results: Sequence[Results]) -> list[tuple[str, Mapping[str, str]]]:
+    """Facts under a heading: each device's, then each host's."""
+    methods: dict[Device, set[str]] = {}
+    for trial in (trial for each in results for trial in each.study.trials):
+        methods.setdefault(trial.device, set()).update(
+            [trial.timing.method] if trial.timing else []
+        )
+    hosts: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for each in results:
+        recorded = current_environment() if each.runs else each.study.environment
+        facts = {_HOST_FACTS.get(name, name): value for name, value in recorded.items()}
+        facts["Date"] = facts.get("Date", "").partition("T")[0]
+        hosts.setdefault(tuple(facts.items()), []).append(heading_of(each))
+    return [
+        *((device.name, _facts(device, sorted(used))) for device, used in methods.items()),
+        *(
+            (
+                "Host" if len(hosts) == 1 else f"Host of: {', '.join(dict.fromkeys(users))}",
+                dict(facts),
+            )
+            for facts, users in hosts.items()
+            if len(facts) > 1
+        ),
+    ]
+
+
+def codes(results: Sequence[Results]) -> list[tuple[str, str]]:
+    """Python under a heading."""
+    return [
+        (
+            f"{heading_of(each)}: {each.study.problem}",
+            each.study.code or runs_code(each.study.trials),
+        )
+        for each in results
+        if each.study.trials
+    ]
+
+
+def _facts(device: Device, methods: Sequence[str]) -> dict[str, str]:
+    limits = device.limits
+    return {
+        "Kind": f"{device.kind.upper()}, through {wording.API_NAMES[device.backend]} ({device.id})",
+        "Vendor": device.vendor,
+        "Driver": device.driver,
+        "Workgroups": f"up to {limits.max_local_items:,} items, with "
+        f"{format_bytes(limits.local_memory_bytes)} of local memory",
+        "Half sums": "native" if "half_arithmetic" in device.features else "emulated by rounding",
+        "Timed by": ", ".join(methods) or "nothing ran",
+    }

@@ -1,0 +1,117 @@
+"""Figures and grid pictures as pieces of a page."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from gemmlab.errors import ConfigError
+from gemmlab.kernels.catalogue import find_variant
+from gemmlab.kernels.resolving import draw_up
+from gemmlab.kernels.variant import Setting
+from gemmlab.runner import Job, job_of
+from gemmlab.tuning import Trial
+from gemmlab.views.charts import svg_of
+from gemmlab.views.embedding import embed
+from gemmlab.views.pictures import ErrorPicture, LayoutPicture, Picture, TilingPicture
+from gemmlab.views.results import Results
+
+_MOST_WINNERS, _MOST_ERROR_MAPS = 2, 3
+_WIDE_INCHES = 7
+
+
+@dataclass(frozen=True)
+class Chart:
+    source: str
+    description: str
+    is_wide: bool
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A grid picture, or only the reason why there is none."""
+
+    html: Markup | None
+    caption: str = ""
+
+
+def is_view(item: object) -> bool:
+    # Views belong to the layer above, so they are known by what they offer.
+    return isinstance(item, Figure) or callable(getattr(item, "figure", None))
+
+
+def chart_of(figure: Figure) -> Chart:
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg_of(figure)).decode()}"
+    return Chart(source, str(figure.get_label()) or "Figure", figure.get_figwidth() > _WIDE_INCHES)
+
+
+def figures(views: Sequence[Any]) -> list[Chart]:
+    """The user's charts and figures."""
+    return [
+        chart_of(view if isinstance(view, Figure) else view.figure())
+        for view in views
+        if not _is_grid(view)
+    ]
+
+
+def pictures(results: Sequence[Results], views: Sequence[Any]) -> list[Exhibit]:
+    """The user's pictures, then the winners' and the wrong runs', but none of them twice."""
+    chosen = [view for view in views if _is_grid(view)]
+    exhibits = [Exhibit(Markup(embed(view.picture, view.state))) for view in chosen]
+    seen = {_subject(view.picture) for view in chosen}
+    for picture, caption in _own_pictures(results):
+        if picture is None:
+            exhibits.append(Exhibit(None, caption))
+        elif _subject(picture) not in seen:
+            seen.add(_subject(picture))
+            exhibits.append(Exhibit(Markup(embed(picture)), caption))
+    return exhibits
+
+
+def _is_grid(view: object) -> bool:
+    return isinstance(getattr(view, "picture", None), Picture)
+
+
+def _subject(picture: Picture) -> object:
+    return type(picture), picture.setting.config, str(picture.setting.problem)
+
+
+def _own_pictures(results: Sequence[Results]) -> Iterator[tuple[Picture | None, str]]:
+    winners: dict[str, tuple[Results, Trial]] = {}
+    for each in results:
+        if best := each.study.best:
+            rival = winners.setdefault(best.config.variant, (each, best))[1]
+            if best.problem == rival.problem and best.seconds < rival.seconds:
+                winners[best.config.variant] = each, best
+    for each, best in list(winners.values())[:_MOST_WINNERS]:
+        try:
+            job = job_of(each.runs[best.number]) if each.runs else _redrawn(best)
+        except ConfigError as error:
+            yield None, f"There is no picture of {best.config.variant}: {error}."
+            continue
+        stand_ins = "A study keeps no operands, so the values here are stand-ins." * (not each.runs)
+        output = each.runs[best.number].output if each.runs else None
+        yield LayoutPicture(job.setting, job.blueprint, output), stand_ins
+        yield TilingPicture(job.setting, job.blueprint), ""
+    wrong = [run for each in results for run in each.runs if not run.check.ok]
+    for run in wrong[:_MOST_ERROR_MAPS]:
+        yield ErrorPicture(run), ""
+
+
+def _redrawn(trial: Trial) -> Job:
+    """The trial's blueprint, drawn up again for the device that the study describes."""
+    try:
+        variant = find_variant(trial.config.variant)
+    except ConfigError:
+        raise ConfigError(
+            "it is not a built-in kernel, and a study keeps only its source"
+        ) from None
+    if trial.config.params.keys() == variant.parameters.keys():
+        found = draw_up(Setting(variant, trial.problem.stand_in(), trial.config, trial.device))
+        job = Job(found.setting, found.blueprint)
+        if job.source_hash == trial.source_hash:
+            return job
+    raise ConfigError("its source has changed since the study, so today's picture might mislead")

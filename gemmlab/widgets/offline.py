@@ -1,0 +1,50 @@
+"""How gemmlab's objects display in a notebook that is being exported: with no Python to ask."""
+
+from html import escape
+from typing import Any
+
+from gemmlab.errors import GemmlabError
+from gemmlab.reporting.exhibits import chart_of
+from gemmlab.runner import Run, job_of
+from gemmlab.views.embedding import embed
+from gemmlab.views.pictures import ErrorPicture, TilingPicture
+from gemmlab.views.run_card import run_card
+from gemmlab.views.summaries import study_html
+from gemmlab.widgets.charts import ChartView
+from gemmlab.widgets.explorer import Explorer
+from gemmlab.widgets.grids import GridView
+
+
+def display_offline(shell: Any) -> None:
+    """`report_notebook` has the notebook's own IPython call this before the first cell."""
+    for_type = shell.display_formatter.mimebundle_formatter.for_type
+    for_type(GridView, lambda view: {"text/html": embed(view.picture, view.state)})
+    for_type(Run, lambda run: {"text/html": _run_html(run)})
+    for_type(Explorer, lambda explorer: {"text/html": _explorer_html(explorer)})
+    for_type(ChartView, lambda view: {"text/html": _chart_html(view)})
+
+
+def _chart_html(view: ChartView) -> str:
+    chart = chart_of(view.figure())
+    return f'<img alt="{escape(chart.description)}" src="{chart.source}">'
+
+
+def _run_html(run: Run) -> str:
+    return run_card(run) + ("" if run.check.ok else embed(ErrorPicture(run)))
+
+
+def _explorer_html(explorer: Explorer) -> str:
+    """What its settings gave, in place of controls that could do nothing."""
+    try:
+        run = explorer.wait()
+    except GemmlabError as error:
+        return (
+            f'<p class="still">In JupyterLab this is an explorer. It says: {escape(str(error))}</p>'
+        )
+    job = job_of(run)
+    return (
+        '<p class="still">In JupyterLab this is an explorer, which opens on this run.</p>'
+        + _run_html(run)
+        + embed(TilingPicture(job.setting, job.blueprint))
+        + "".join(map(study_html, explorer.studies))
+    )
