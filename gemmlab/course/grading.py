@@ -14,7 +14,8 @@ from gemmlab.kernels.own import custom
 from gemmlab.kernels.own.text import code_of, mentions, normalised
 from gemmlab.kernels.variant import Variant
 from gemmlab.problems import Problem
-from gemmlab.runner import Job, Run, prepare
+from gemmlab.problems.check import error_ratios
+from gemmlab.runner import Job, Run, job_of, prepare
 from gemmlab.runtime.discovery import devices
 from gemmlab.runtime.messages import ONE_PASS
 from gemmlab.sanitizing import sanitize
@@ -30,7 +31,7 @@ _HEADINGS = {
 
 @dataclass(frozen=True, repr=False)
 class Grade:
-    """The verdict on an answer. In a notebook a wrong result shows its error map too."""
+    """The verdict on an answer. In a notebook a partly right result shows its error map too."""
 
     #: "skipped" where the answer's language has no device here.
     status: Literal["passed", "failed", "skipped"]
@@ -65,7 +66,7 @@ class Grade:
         bundle = {"text/plain": repr(self), "text/html": self._repr_html_()}
         show: Any = display
         show(bundle, raw=True)
-        if self.run:
+        if self.run and _has_a_pattern(self.run):
             show(self.run)
 
 
@@ -112,6 +113,11 @@ def _examine(exercise: Exercise, kernel: Variant, code: str) -> Grade:
     elif exercise.cooperates:
         reason += " A race can still hide: only OpenCL under Oclgrind is searched for those."
     return Grade("passed", reason, kernel=kernel)
+
+
+def _has_a_pattern(run: Run) -> bool:
+    wrong = error_ratios(run.output, job_of(run).tolerance) > 1
+    return bool(wrong.any() and not wrong.all())
 
 
 def _jobs(exercise: Exercise, kernel: Variant, problems: list[Problem]) -> Iterator[Job]:

@@ -9,7 +9,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from gemmlab.kernels.own.text import blanked, code_of, constants, error_at, evaluate, macros
+from gemmlab.kernels.own.text import (
+    blanked,
+    code_of,
+    constants,
+    error_at,
+    evaluate,
+    macros,
+    mentions,
+)
 
 _ATTRIBUTE = r"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)"
 _KERNEL = re.compile(r"\b(?:__kernel|kernel|KERNEL)\s+void\s+(\w+)\s*\(([^(){};]*)(\)?)")
@@ -17,7 +25,7 @@ _QUALIFIERS = re.compile(
     r"\b_*(?:const|restrict|volatile|global|constant|local|private|read_only|write_only|"
     r"read_write|readonly|writeonly|coherent|highp|mediump|lowp)_*\b"
 )
-_LAYOUT = r"(?:layout\s*\((?P<layout>[^;{}]*)\))?[\w\s]*?"
+_LAYOUT = r"(?<![^;}])(?:[\w\s]*?layout\s*\((?P<layout>[^;{}]*)\))?[\w\s]*?"
 _UNIFORM = re.compile(rf"{_LAYOUT}\buniform\b(?P<rest>[^;{{]*)(?P<end>[;{{])")
 _BUFFER = re.compile(
     rf"{_LAYOUT}\bbuffer\s+(?P<block>\w+)\s*\{{(?P<members>[^}}]*)\}}\s*(?P<instance>\w*)"
@@ -70,6 +78,7 @@ def parameter_lists(text: str) -> dict[str, tuple[str, int]]:
 
 def glsl_interface(text: str, filename: str) -> list[Declared]:
     code = code_of(text)
+    _require_closed_braces(text, code, filename)
     # A directive has no semicolon, so its words would run into the next declaration.
     statements = re.sub(r"(?m)^[ \t]*#.*", lambda found: ";" + blanked(found[0][1:]), code)
     found = [*_uniforms(text, statements, filename), *_buffers(text, statements, filename)]
@@ -95,7 +104,7 @@ def _parameter(text: str, code: str, filename: str, written: str, position: int)
     name, type_name = words[-1], _resolved(words[-2], code)
     if "image" in type_name:
         return Declared((name,), "image", "", position)
-    if "*" not in written:
+    if "*" not in written and "[" not in written:
         return Declared((name,), "number", type_name, position)
     if not re.search(r"\b_*(?:global|constant)\b", written):
         message = (
@@ -108,6 +117,7 @@ def _parameter(text: str, code: str, filename: str, written: str, position: int)
 def _uniforms(text: str, code: str, filename: str) -> Iterator[Declared]:
     for found in _UNIFORM.finditer(code):
         position = found.start("rest")
+        _require_semicolon(text, filename, found["rest"], position)
         if found["end"] == "{":
             message = "a uniform block is never filled; use plain uniforms: `uniform int M, N, K;`"
             raise error_at(filename, text, position, message)
@@ -126,6 +136,7 @@ def _buffers(text: str, code: str, filename: str) -> Iterator[Declared]:
     packed_by_default = re.search(r"layout\s*\(\s*std430\s*\)\s*buffer\s*;", code)
     for found in _BUFFER.finditer(code):
         position, layout = found.start("block"), found["layout"] or ""
+        _require_semicolon(text, filename, found["instance"], found.end("members"))
         member = re.fullmatch(
             r"\s*(\w+)\s+(\w+)\s*\[\s*\]\s*;\s*", _QUALIFIERS.sub("", found["members"])
         )
@@ -138,6 +149,20 @@ def _buffers(text: str, code: str, filename: str) -> Iterator[Declared]:
         names = tuple(filter(None, (member[2], found["instance"], found["block"])))
         binding = _binding(text, filename, layout, position)
         yield Declared(names, "buffer", _resolved(member[1], code_of(text)), position, binding)
+
+
+def _require_semicolon(text: str, filename: str, tail: str, position: int) -> None:
+    if mentions(tail, "(?:layout|uniform|buffer|shared|void)"):
+        raise error_at(filename, text, position, "this declaration lacks its semicolon")
+
+
+def _require_closed_braces(text: str, code: str, filename: str) -> None:
+    """Mesa's loop sentinel is appended to the text, so the compiler would blame its lines."""
+    opened: list[int] = []
+    for brace in re.finditer("[{}]", code):
+        opened = [*opened, brace.start()] if brace[0] == "{" else opened[:-1]
+    if opened and not re.search(r"#\s*(?:if|define.*[{}])", code):
+        raise error_at(filename, text, opened[-1], "this '{' is never closed")
 
 
 def _binding(text: str, filename: str, layout: str, position: int) -> int:

@@ -57,7 +57,7 @@ def custom(
     backend = backend or guess_backend(normalised(source), name)
     if backend not in tuple(SUFFIXES):
         raise ConfigError(f"there is no backend {backend!r}; choose 'opencl' or 'opengl'")
-    listed = [precisions] if isinstance(precisions, str) else precisions or ()
+    listed = precisions if isinstance(precisions, list | tuple) else filter(None, [precisions])
     options = Options(
         label=name,
         block=_sizes("block", block),
