@@ -2,6 +2,7 @@
 
 import importlib.util
 import platform
+import re
 import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -85,7 +86,9 @@ def _try_device(device: Device) -> Diagnosis:
         # PoCL lists a device without a linker, and aborts at the first launch.
         is_pocl = "Portable Computing Language" in device.driver
         fixes = remedies("linker") if is_pocl else []
-        return Diagnosis(device.id, "broken", f"{heading}\n{error}", fixes or ["update its driver"])
+        # The advice after the cause is about mistakes in kernels, and this one has none.
+        cause = re.sub(r"(?m), and the next run .*|; look for .*", "", str(error))
+        return Diagnosis(device.id, "broken", f"{heading}\n{cause}", fixes or ["update its driver"])
     detail = f"{heading}\n{run.config.variant} on {problem}: {run.check}"
     if not run.check.ok:
         return Diagnosis(device.id, "broken", detail, ["update its driver"])

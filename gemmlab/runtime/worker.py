@@ -122,7 +122,7 @@ class _Process:
                 "the usual cause is the host running out of memory"
                 if code == _KILLED
                 else "the usual causes are an index out of range and a barrier that some "
-                "work-items skip"
+                "work-items skip; if every kernel crashes, see `gemmlab doctor`"
             )
             story = (
                 f"the driver's process crashed ({cause}), and the next run starts a new one; "
@@ -141,7 +141,7 @@ class Worker:
         wrapper: Sequence[str] = (),
         environment: Mapping[str, str] | None = None,
     ) -> None:
-        self._command = [*wrapper, sys.executable, "-P", "-c", _BOOT, backend]
+        self._command = [*wrapper, sys.executable, "-P", "-Wignore", "-c", _BOOT, backend]
         self._environment = dict(environment or {})
         self._lock = threading.RLock()
         self._process: _Process | None = None
