@@ -93,8 +93,7 @@ def _own_pictures(results: Sequence[Results]) -> Iterator[tuple[Picture | None, 
             yield None, f"There is no picture of {best.config.variant}: {error}."
             continue
         stand_ins = "A study keeps no operands, so the values here are stand-ins." * (not each.runs)
-        output = each.runs[best.number].output if each.runs else None
-        yield LayoutPicture(job.setting, job.blueprint, output), stand_ins
+        yield LayoutPicture(job.setting, job.blueprint), stand_ins
         yield TilingPicture(job.setting, job.blueprint), ""
     wrong = [run for each in results for run in each.runs if not run.check.ok]
     for run in wrong[:_MOST_ERROR_MAPS]:

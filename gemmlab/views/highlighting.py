@@ -47,5 +47,5 @@ def _lexer(language: str) -> Lexer:
     if language == "python":
         return PythonLexer(stripnl=False)
     lexer, words = {"opencl": (CLexer, _OPENCL_WORDS), "opengl": (GLShaderLexer, [])}[language]
-    keywords = NameHighlightFilter(names=words + _PRELUDE_WORDS, tokentype=Keyword)
+    keywords = NameHighlightFilter(names=words + _PRELUDE_WORDS, tokentype=Keyword)  # type: ignore[no-untyped-call]
     return lexer(stripnl=False, filters=[keywords])

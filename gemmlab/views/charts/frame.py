@@ -18,6 +18,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.typing import LineStyleType
 
 from gemmlab.views.figures import NotebookFigure
 from gemmlab.views.theme import blend, theme_for
@@ -76,7 +77,7 @@ class Frame:
         for axis in (axes.xaxis, axes.yaxis):
             axis.label.set(color=theme.muted, size=NORMAL)
             axis.grid(False)
-            if grid in ("both", axis.axis_name):  # type: ignore[attr-defined]
+            if grid in ("both", axis.axis_name):
                 axis.grid(True, color=blend(theme.paper, theme.rule, 0.5), linewidth=0.7)
         axes.set_axisbelow(True)
         return axes
@@ -108,7 +109,9 @@ def empty_chart(title: str, reason: str, *, dark: bool) -> Figure:
     return Frame(title, reason, dark=dark, width=6.0, height=0.1).finished()
 
 
-def key(label: str, colour: str, marker: str = "", line: str = "none", **style: Any) -> Line2D:
+def key(
+    label: str, colour: str, marker: str = "", line: LineStyleType = "none", **style: Any
+) -> Line2D:
     """A legend's entry."""
     return Line2D([], [], label=label, color=colour, marker=marker, linestyle=line, **style)
 

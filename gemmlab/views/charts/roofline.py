@@ -150,7 +150,7 @@ def _label_places(axes: Axes, ends: Sequence[Trial], gap: float) -> dict[int, tu
     across = [math.log(intensity(trial) / left, right / left) for trial in ends]
     near = [number for number, x in enumerate(across) if x < 0.25]
     far = [number for number, x in enumerate(across) if x >= 0.25]
-    places = {}
+    places: dict[int, tuple[float, float]] = {}
     for numbers, x in ((near, max((across[n] for n in near), default=0) + 0.07), (far, 1.02)):
         heights = _spaced([math.log(ends[n].gflops / low, high / low) for n in numbers], gap)
         places |= {number: (x, y) for number, y in zip(numbers, heights, strict=True)}

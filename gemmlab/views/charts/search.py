@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -104,7 +105,11 @@ def progress_chart(trials: Sequence[Trial], *, dark: bool = False) -> Figure:
     numbers, right = np.arange(len(trials)), np.array([trial.ok for trial in trials])
     rates = np.array([rate_of(trial) if trial.ok else 0.0 for trial in trials])
     many = len(trials) > MOST_VECTOR_POINTS
-    dots = {"linestyle": "none", "markersize": 2 if many else 4.5, "rasterized": many}
+    dots: dict[str, Any] = {
+        "linestyle": "none",
+        "markersize": 2 if many else 4.5,
+        "rasterized": many,
+    }
     axes.plot(numbers[right], rates[right], marker="o", color=PALETTE[4], mew=0, **dots)
     best = list(itertools.accumulate(rates, max))
     axes.step(numbers, best, where="post", color=PALETTE[0], linewidth=2, label="best so far")

@@ -3,6 +3,7 @@
 import statistics
 import textwrap
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -136,7 +137,12 @@ def _draw_bar(
         axes.barh(row, seconds * scale, _BAR, left, color=colour, label=stage, linewidth=0)
         left += seconds * scale
     if trial.packs_on_host:
-        look = {"fill": False, "hatch": _HATCH, "edgecolor": theme.muted, "linewidth": 0}
+        look: dict[str, Any] = {
+            "fill": False,
+            "hatch": _HATCH,
+            "edgecolor": theme.muted,
+            "linewidth": 0,
+        }
         axes.barh(row, timing.host_pack, _BAR, left, label="host packing", **look)
     axes.plot(timing.quartiles, (row, row), color=theme.ink, linewidth=1, marker="|", markersize=5)
     if _end(trial) > reach:
