@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import gemmlab
+from gemmlab.cli.bench import bench
 from gemmlab.cli.doctor import doctor
 from gemmlab.cli.lab import lab
 from gemmlab.cli.listing import devices, variants
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (lab, doctor, devices, variants, run, compare, tune, report):
+for command in (lab, doctor, devices, variants, run, compare, tune, bench, report):
     app.command()(command)
 
 
