@@ -27,7 +27,7 @@ _SIZES = {
     "k": ("K", "Terms in each sum"),
     "batch": ("Batch", "Independent products"),
 }
-_PRECISIONS = {"fp32": "fp32", "mixed": "mixed (half storage)", "fp16": "fp16 (half sums)"}
+_PRECISION_HELP = "fp32: all float32. mixed: half storage, float32 sums. fp16: half sums too"
 _RANDOM = "Random, any shape"
 
 
@@ -159,7 +159,10 @@ class KernelControls:
         self._tunables: dict[Variant, Tunables] = {}
         self._variant = Menu("Variant", "The algorithm", self._set_variant)
         self._device = Menu("Device", "Where it runs", partial(self._set, "device"))
-        self._precision = Menu("Precision", "Storage and sums", partial(self._set, "precision"))
+        self._precision = Menu(
+            "Precision", _PRECISION_HELP, partial(self._set, "precision"), "gx-narrow"
+        )
+        self._summary = styled(ipywidgets.Label(), "gx-summary")
         self._defaults = button(
             "Defaults",
             "Let the variant choose the values in bold again, to suit the shape and the device",
@@ -172,24 +175,22 @@ class KernelControls:
         variant = choice.variant or (state.tried[0] if state.tried else None)
         if variant and variant.kind != choice.shape.kind:  # "auto" has yet to choose again
             variant = None
-        self._show_variants(choice, variant)
+        self._show_variants(choice)
         self._show_devices(choice)
         offered = choice.variant.precisions if choice.variant else PRECISIONS
-        labels = {
-            name: label if name in offered else f"{name} (not offered)"
-            for name, label in _PRECISIONS.items()
-        }
+        labels = {name: name if name in offered else f"{name} (not offered)" for name in PRECISIONS}
         self._precision.show(choice.precision, labels)
         children = [self._variant.widget, self._device.widget, self._precision.widget]
         if variant:
             if variant not in self._tunables:
                 self._tunables[variant] = Tunables(variant, self._change)
             self._tunables[variant].show(state)
-            children += [*self._tunables[variant].widgets, self._defaults]
+            children += [*self._tunables[variant].widgets, self._defaults, self._summary]
+            self._summary.value = self._summary.tooltip = variant.summary
         self._defaults.disabled = not choice.is_tuned
         self.widget.children = tuple(children)
 
-    def _show_variants(self, choice: Choice, running: Variant | None) -> None:
+    def _show_variants(self, choice: Choice) -> None:
         if choice.variant:
             self._variants[choice.variant.name] = choice.variant
         device = present_device(choice)
@@ -201,7 +202,6 @@ class KernelControls:
         self._variant.show(
             choice.variant.name if choice.variant else "auto", {"auto": "auto"} | labels
         )
-        self._variant.widget.tooltip = f"{running.name}: {running.summary}" if running else ""
 
     def _show_devices(self, choice: Choice) -> None:
         labels = {device.id: f"{device.id} · {device.name}" for device in devices()}

@@ -8,10 +8,12 @@ function render({ model, el }) {
   area.ariaLabel = "Kernel source";
   area.spellcheck = false;
   area.wrap = "off";
-  area.dataset.lmSuppressShortcuts = "true"; // or Ctrl+Enter would run the notebook's cell
 
   function number() {
-    numbers.textContent = area.value.split("\n").map((_, line) => line + 1).join("\n");
+    numbers.textContent = area.value
+      .split("\n")
+      .map((_, line) => line + 1)
+      .join("\n");
     numbers.scrollTop = area.scrollTop;
   }
 
@@ -30,6 +32,7 @@ function render({ model, el }) {
   area.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.isComposing) return;
     event.preventDefault();
+    event.stopPropagation(); // or Ctrl+Enter would run the notebook's cell
     if (event.ctrlKey || event.metaKey || event.shiftKey) {
       model.send({ run: area.value });
       return;

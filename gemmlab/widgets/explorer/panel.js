@@ -1,12 +1,22 @@
 /**
  * HTML from Python whose buttons answer: `data-action` is sent back with `data-value`, and
- * `data-copy` goes to the clipboard. It also tells Python whether the page is dark.
+ * `data-copy` goes to the clipboard. One panel of each explorer also looks after the whole: it
+ * tells Python whether the page is dark, and keeps keys from the notebook.
  */
 
 /** @param {Element} el */
 function isDark(el) {
   const [red, green, blue] = (getComputedStyle(el).color.match(/[\d.]+/g) ?? []).map(Number);
   return red + green + blue > 384;
+}
+
+/**
+ * In a menu, "m" means "mixed"; to JupyterLab it would mean "turn this cell into Markdown".
+ * @param {Event} event
+ */
+function keepPlainKeys(event) {
+  if (!(event instanceof KeyboardEvent) || event.ctrlKey || event.metaKey) return;
+  if (event.key !== "Escape" && !(event.shiftKey && event.key === "Enter")) event.stopPropagation();
 }
 
 /** @param {{model: any, el: HTMLElement}} context */
@@ -33,8 +43,9 @@ function render({ model, el }) {
     setTimeout(draw);
   }
 
-  function reportTheme() {
+  function attend() {
     if (!el.isConnected) return;
+    el.closest(".gx-explorer")?.addEventListener("keydown", keepPlainKeys, { signal });
     model.set("dark", isDark(el));
     model.save_changes();
   }
@@ -55,13 +66,13 @@ function render({ model, el }) {
   for (const type of ["pointerup", "pointercancel", "contextmenu"]) {
     window.addEventListener(type, release, { signal, capture: true });
   }
-  const theme = new MutationObserver(reportTheme);
-  const attached = new ResizeObserver(reportTheme);
-  if (model.get("watches_theme")) {
+  const theme = new MutationObserver(attend);
+  const attached = new ResizeObserver(attend);
+  if (model.get("attends")) {
     theme.observe(document.body, { attributes: true });
     attached.observe(el);
     // The colours arrive with the theme's style sheet, which can be after the body's attributes.
-    document.addEventListener("load", reportTheme, { signal, capture: true });
+    document.addEventListener("load", attend, { signal, capture: true });
   }
   model.on("change:html", draw);
   draw();

@@ -64,7 +64,7 @@ class ThemedPanel(Panel):
 
     _css = (_HERE / "explorer.css").read_text("utf-8")
 
-    watches_theme = traitlets.Bool(True).tag(sync=True)
+    attends = traitlets.Bool(True).tag(sync=True)
     dark = traitlets.Bool().tag(sync=True)
 
 

@@ -22,7 +22,7 @@ class SearchPage(Page):
     def __init__(self, session: Session, searcher: Searcher, *options: Any) -> None:
         super().__init__()
         self._session, self._searcher = session, searcher
-        self._start = button(f"Start {self.title.lower()}", self.hint, self._begin, "gx-main")
+        self._start = button("Start", self.hint, self._begin, "gx-main")
         self._stop = button("Cancel", "Stop, and keep the trials that have ended", searcher.cancel)
         self._progress, self._results = Panel(), Panel(load=self._load)
         self._bar = row(*options, self._start, self._stop, styled(self._progress, "gx-grow"))

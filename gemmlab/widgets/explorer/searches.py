@@ -64,7 +64,6 @@ class Searcher:
         self.studies: list[Study] = []
         self._on_change, self._timeout = on_change, timeout
         self._lock = threading.Lock()
-        self._cancel = threading.Event()
         self._scheduler = Scheduler("gemmlab search")
 
     def tune(self, origin: Drawing, trials: int, *, local_size_only: bool) -> None:
@@ -74,7 +73,7 @@ class Searcher:
         )
         search = partial(run_search, setting.problem, config, device=setting.device, trials=trials)
         what = "the local size of " if local_size_only else ""
-        title = f"Tuning {what}{config.variant} in {config.precision} on {setting.device.id}"
+        title = f"Tuning {what}{config.variant} on {setting.problem}"
         self._start(Search(title, origin, True), search, space=space)
 
     def compare(self, origin: Drawing, across: str) -> None:
@@ -91,10 +90,12 @@ class Searcher:
             "devices": [device for device in devices() if setting.variant.supports(device)],
         }[across]
         compare = partial(run_comparison, setting.problem)
-        self._start(Search(f"Comparing {across}", origin, False), compare, **options)
+        self._start(
+            Search(f"Comparing {across} on {setting.problem}", origin, False), compare, **options
+        )
 
     def cancel(self) -> None:
-        self._cancel.set()
+        self._scheduler.cancel()
 
     def wait(self, timeout: float | None = None) -> bool:
         return self._scheduler.wait(timeout)
@@ -104,10 +105,9 @@ class Searcher:
             if self.search and self.search.running:  # a double click
                 return
             self.search = self.latest[search.is_tuning] = search
-            self._cancel = threading.Event()
-        self._scheduler.submit(lambda _: self._follow(partial(conduct, **options)))
+            self._scheduler.submit(partial(self._follow, partial(conduct, **options)))
 
-    def _follow(self, conduct: Callable[..., Study]) -> None:
+    def _follow(self, conduct: Callable[..., Study], cancel: threading.Event) -> None:
         start, trials = time.monotonic(), list[Trial]()
 
         def note(trial: Trial) -> None:
@@ -117,7 +117,7 @@ class Searcher:
         def advance(done: float) -> None:
             self._update(done=done, seconds=time.monotonic() - start)
 
-        hooks = Hooks(on_trial=note, on_progress=advance, cancel=self._cancel)
+        hooks = Hooks(on_trial=note, on_progress=advance, cancel=cancel)
         self._on_change()
         try:
             study = conduct(timeout=self._timeout, hooks=hooks)

@@ -107,6 +107,8 @@ class Session:
             return self.state
 
     def _perform(self, choice: Choice, cancel: threading.Event) -> None:
+        if cancel.is_set():
+            return
         problem = job = None
         try:
             problem = self._problem(choice.shape)

@@ -41,6 +41,7 @@ class SourcePage(Page):
 
     def draw(self, state: State, dark: bool) -> None:
         with self._lock:
+            state = self._session.state  # an edit may have been run while this waited its turn
             self._drawing = drawing = state.drawing
             if not drawing:
                 self.say("The source is shown once a configuration is accepted.")

@@ -33,17 +33,17 @@ def test_a_superseded_task_is_stopped_once_its_grace_is_over():
     assert ran == [True, False]
 
 
-def test_cancel_stops_the_running_task_and_drops_the_waiting_one_but_no_later_one():
+def test_cancel_stops_the_running_task_and_the_waiting_one_but_no_later_one():
     scheduler, ran, started = Scheduler("test", grace=PATIENCE), [], threading.Event()
     scheduler.submit(lambda stop: (started.set(), ran.append(stop.wait(PATIENCE / 2))))
     assert started.wait(PATIENCE)
-    scheduler.submit(lambda _: ran.append("dropped"))
+    scheduler.submit(lambda stop: ran.append(stop.is_set()))
     scheduler.cancel()
     assert scheduler.wait(PATIENCE)
     scheduler.cancel()
     scheduler.submit(lambda stop: ran.append(stop.is_set()))
     assert scheduler.wait(PATIENCE)
-    assert ran == [True, False]
+    assert ran == [True, True, False]
 
 
 def test_a_task_that_raises_is_logged_and_the_next_one_runs(caplog):

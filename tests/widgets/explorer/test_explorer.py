@@ -1,0 +1,180 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from matplotlib.text import Text
+
+import gemmlab
+from gemmlab.widgets.explorer.status import write_to_new_file
+from tests.runtime.machines import without
+
+PATIENCE = 120
+SMALL = gemmlab.Gemm.random(20, 24, 12)
+OWN = """
+__kernel void gemm(int M, int N, int K, __global const float *A, __global const float *B,
+                   __global float *C) {
+    int n = get_global_id(0), m = get_global_id(1);
+    if (m >= M || n >= N) return;
+    float sum = 0;
+    for (int k = 0; k < K; k += STRIDE) sum += A[m * K + k] * B[k * N + n];
+    C[m * N + n] = sum;
+}
+"""
+
+
+def widgets_of(widget):
+    yield widget
+    for child in getattr(widget, "children", ()):
+        yield from widgets_of(child)
+
+
+def control(explorer, description):
+    """The widget with this label. Setting its value is what the browser does."""
+    found = widgets_of(explorer._widget)
+    return next(each for each in found if getattr(each, "description", "") == description)
+
+
+def html_of(explorer):
+    return "".join(getattr(each, "html", "") for each in widgets_of(explorer._widget))
+
+
+def test_it_runs_the_users_arrays_and_can_be_driven_from_code(device):
+    a, b = np.arange(6.0).reshape(2, 3), np.arange(12.0).reshape(3, 4)
+    explorer = gemmlab.explore(gemmlab.Gemm(a, b), "naive", device=device, local_size="4x4")
+    assert explorer.wait(PATIENCE) is explorer.run
+    assert explorer.run.output.tolist() == (a @ b).tolist()
+    explorer.set(precision="mixed")
+    assert explorer.wait(PATIENCE).config == gemmlab.Config(
+        "naive", device.backend, "mixed", (4, 4)
+    )
+    assert [trial.config.precision for trial in explorer.history] == ["fp32", "mixed"]
+    assert any("naive: pass" in text.get_text() for text in explorer.figure().findobj(Text))
+
+    control(explorer, "M").value = 5
+    assert explorer.wait(PATIENCE).output.shape == (5, 4)
+    control(explorer, "Data").index = 0
+    assert explorer.wait(PATIENCE).output.tolist() == (a @ b).tolist()
+
+
+def test_a_change_to_what_auto_chose_names_that_variant_and_defaults_undoes_it(opencl):
+    explorer = gemmlab.explore(SMALL, "naive", device=opencl)
+    control(explorer, "Problem").value = "reduce"
+    chosen = explorer.wait(PATIENCE).config
+    assert control(explorer, "Variant").value == "auto"
+    first_axis = control(explorer, f"Local {explorer.run._job.setting.variant.axes[0]}")
+    assert first_axis.value == chosen.local_size[0]
+    first_axis.value *= 2
+    assert explorer.wait(PATIENCE).config.local_size[0] == 2 * chosen.local_size[0]
+    assert control(explorer, "Variant").value == chosen.variant
+    control(explorer, "Defaults").click()
+    assert explorer.wait(PATIENCE).config == chosen
+    control(explorer, "Problem").value = "gemm"
+    assert explorer.wait(PATIENCE).problem is SMALL
+
+
+@pytest.mark.parametrize("variant", gemmlab.variants(), ids=lambda variant: variant.name)
+def test_every_variant_gets_a_control_for_all_that_it_declares(variant):
+    explorer = gemmlab.explore(variant=variant, device="opencl:99")
+    with pytest.raises(gemmlab.DeviceError, match="opencl:99"):
+        explorer.wait(PATIENCE)
+    assert all(control(explorer, f"Local {axis}").value >= 1 for axis in variant.axes)
+    for name, parameter in variant.parameters.items():
+        assert parameter.validate(control(explorer, name).value) is not None
+    assert "cannot be drawn" not in html_of(explorer)
+
+
+def test_an_own_kernel_has_its_macros_as_controls_and_its_source_to_edit(opencl):
+    mine = gemmlab.custom(OWN, defines={"STRIDE": [1, 2]})
+    explorer = gemmlab.explore(SMALL, mine, params={"STRIDE": 2}, tab="source")
+    assert not explorer.wait(PATIENCE).check.ok
+    source = explorer._tabs._pages[explorer._tabs.widget.selected_index]
+    source._editor.text = source._editor.text.replace("k += STRIDE", "k += STRIDE / 2")
+    control(explorer, "Run my edit").click()
+    assert explorer.wait(PATIENCE).check.ok
+    source._editor.text = "void gemm() {}"
+    control(explorer, "Run my edit").click()
+    with pytest.raises(gemmlab.GemmlabError, match="kernel"):
+        explorer.wait(PATIENCE)
+    control(explorer, "Reset").click()
+    assert explorer.wait(PATIENCE).config.variant == mine.name
+
+
+def test_the_precision_chart_can_run_what_it_lacks(opencl):
+    explorer = gemmlab.explore(SMALL, "naive", device=opencl, tab="Timings")
+    explorer.wait(PATIENCE)
+    control(explorer, "Run all precisions").click()
+    explorer.wait(PATIENCE)
+    assert {t.config.precision for t in explorer.studies[0].trials} == {"fp32", "mixed", "fp16"}
+    switch = next(each for each in widgets_of(explorer._widget) if "gx-switch" in each._dom_classes)
+    for chart, title in (("Precision", "Error against time"), ("Roofline", "Roofline")):
+        switch.value = chart
+        explorer.wait(PATIENCE)
+        assert f'alt="{title}' in html_of(explorer)
+
+
+def test_waiting_reports_a_time_out_and_a_cancel(opencl):
+    endless = gemmlab.custom(OWN.replace("STRIDE)", "1) for (volatile int on = 1; on;)"))
+    explorer = gemmlab.explore(SMALL, endless)
+    with pytest.raises(gemmlab.DeviceError, match="still busy"):
+        explorer.wait(0.05)
+    explorer.cancel()
+    with pytest.raises(gemmlab.DeviceError, match="cancelled"):
+        explorer.wait(PATIENCE)
+    assert explorer.run is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"problem": np.ones((2, 2))}, "wrap arrays"),
+        ({"variant": "naiv"}, "did you mean 'naive'"),
+        ({"problem": SMALL, "variant": "tree"}, "tree is a reduce kernel"),
+        ({"precision": "fp64"}, "no precision 'fp64'"),
+        ({"device": "cuda"}, "no device 'cuda'"),
+        ({"local_size": (8, 8)}, "name a variant"),
+        ({"variant": "naive", "local_size": 8}, "launch axes"),
+        ({"variant": "naive", "params": {"rows": 4}}, "no parameter 'rows'"),
+        ({"timeout": 0}, "positive number"),
+        ({"tab": "tiles"}, "no tab 'tiles'"),
+    ],
+)
+def test_arguments_that_no_control_could_show_are_refused_at_once(arguments, message):
+    with pytest.raises(gemmlab.ConfigError, match=message):
+        gemmlab.explore(**arguments)
+
+
+def test_a_report_that_fails_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ZeroDivisionError):
+        write_to_new_file(lambda _: 1 / 0)
+    assert list(tmp_path.iterdir()) == []
+
+
+def in_a_process_without(backends, code):
+    script = f"import gemmlab\nproblem = gemmlab.Gemm.random(20, 24, 12)\n{code}"
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=without(*backends), capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_with_no_device_it_says_so_and_still_draws():
+    printed = in_a_process_without(
+        ("opencl", "opengl"),
+        "content, _ = gemmlab.explore(problem)._repr_mimebundle_()\n"
+        "print(content['text/plain'], 'image/png' in content)",
+    )
+    assert printed == "<Explorer: 20×24×12: no device> True\n"
+
+
+def test_a_missing_api_offers_the_other_and_a_script_may_end_in_the_middle_of_a_run(opencl):
+    printed = in_a_process_without(
+        ("opengl",),
+        "explorer = gemmlab.explore(problem, 'naive', device='opengl')\n"
+        "explorer._status._apply_remedy(explorer._session.settled().remedies[0].label)\n"
+        "print(explorer.wait().device.id)\n"
+        "explorer.set(gemmlab.Gemm.random(900, 900, 900))",
+    )
+    assert printed == f"{opencl.id}\n"

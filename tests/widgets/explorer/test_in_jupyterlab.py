@@ -1,0 +1,178 @@
+"""One explorer after another in real JupyterLab. They share a kernel, which is slow to start."""
+
+import base64
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.helpers import device_for
+from tests.jupyter import lab, open_notebook  # noqa: F401
+
+SMALL = "gemmlab.Gemm.random(20, 24, 12)"
+
+
+class Shown:
+    """An explorer as its user meets it."""
+
+    def __init__(self, notebook, arguments, name="explorer"):
+        self.notebook = notebook
+        self.area = notebook.run(f"{name} = gemmlab.explore({arguments}); {name}")
+        self.status = self.area.locator(".gx-status")
+
+    def field(self, label):
+        return self.area.get_by_label(label, exact=True)
+
+    def enter(self, label, text):
+        self.field(label).fill(text)
+        self.field(label).press("Enter")
+
+    def press(self, name, within=None):
+        (within or self.area).get_by_role("button", name=name, exact=True).click()
+
+    def step(self, tooltip):
+        self.area.get_by_title(tooltip, exact=True).click()
+
+    def open(self, tab):
+        self.area.get_by_role("tab", name=tab).click()
+        return self.area.locator(".gx-page:visible")
+
+    def says(self, badge, text=""):
+        """Both at once: while a run is under way, the last one's figures are still on show."""
+        pattern = re.compile(rf"^\W*{badge}\b.*{re.escape(text)}", re.DOTALL)
+        expect(self.status).to_contain_text(pattern)
+
+
+@pytest.fixture(scope="module")
+def shared_notebook(browser, lab):  # noqa: F811
+    with open_notebook(browser, lab) as opened:
+        yield opened
+
+
+@pytest.fixture
+def notebook(shared_notebook):
+    yield shared_notebook
+    errors, shared_notebook.console_errors = shared_notebook.console_errors, []
+    shared_notebook.command("notebook:clear-all-cell-outputs")
+    assert errors == []
+
+
+def test_each_move_of_a_control_gives_a_checked_run_on_each_api(notebook):
+    shown = Shown(notebook, f"{SMALL}, 'naive', local_size=(4, 4)")
+    for backend, api in (("opencl", "OpenCL"), ("opengl", "OpenGL")):
+        device = device_for(backend)
+        shown.field("Device").select_option(f"{device.id} · {device.name}")
+        shown.says("pass", api)
+        for move, size in (("Increase", "8×4"), ("Decrease", "4×4")):
+            shown.step(f"{move} Local m")
+            shown.says("pass", f"local {size}")
+        assert notebook.evaluate("explorer.run.device.id") == device.id
+    for _ in range(4):
+        shown.step("Increase K")
+    expect(shown.field("K")).to_have_value("128")
+    assert notebook.evaluate("explorer.wait().problem.k") == 128
+    shown.says("pass")
+
+    shown.press("Copy as Python")
+    expect(shown.area.locator(".gx-notice")).to_contain_text("Gemm.random(20, 24, 128)")
+    notebook.run(notebook.page.evaluate("navigator.clipboard.readText()"))
+    assert notebook.evaluate("run.config == explorer.run.config")
+
+
+def test_two_explorers_keep_apart_and_an_invalid_size_is_mended_with_a_click(notebook, opengl):
+    first = Shown(notebook, f"{SMALL}, 'naive', device='opengl', local_size=(32, 32)", "first")
+    second = Shown(notebook, "gemmlab.Reduce.random((4, 50)), 'serial'", "second")
+    first.enter("Local m", "64")
+    first.says("refused", "2048 work-items")
+    second.enter("Axis", "1")
+    expect(second.status).to_have_attribute("data-runs", "2")
+    first.press("Use 32×32")
+    first.says("pass", "local 32×32")
+    expect(first.field("Local m")).to_have_value("32")
+    second.says("pass", "GB/s")
+    assert notebook.evaluate("(first.run.output.shape, second.run.output.shape)") == (
+        (20, 24),
+        (4,),
+    )
+
+
+def test_every_tab_draws_and_fits_the_screen_and_a_saved_notebook_keeps_a_picture(notebook, opencl):
+    shown = Shown(notebook, f"{SMALL}, 'naive', device='opencl', local_size=(4, 4)")
+    shown.field("Precision").press("m")  # to JupyterLab, "turn this cell into Markdown"
+    shown.says("pass", "mixed")
+    for tab, part in {
+        "Tiling": "[data-panel=C] canvas",
+        "Layout": "[data-panel=packed] canvas",
+        "Errors": "[data-panel=errors] canvas",
+        "Source": "pre:has-text('void naive')",
+        "Timings": "img[alt^='Time on the device']",
+    }.items():
+        expect(shown.open(tab).locator(part).first).to_be_visible()
+        assert shown.area.locator(".gx-explorer").evaluate("e => e.scrollWidth <= e.clientWidth")
+    chart = shown.area.locator("img.gx-chart")
+    light = chart.get_attribute("src")
+    notebook.set_theme("dark")
+    expect(chart).not_to_have_attribute("src", light)
+
+    history = shown.open("History")
+    shown.press("Pin run 2", history)
+    shown.press("Load run 1", history)
+    shown.says("pass", "than run 2")
+    expect(shown.field("Precision")).to_have_value("fp32")
+    (output,) = [each for cell in notebook.save().cells for each in cell.outputs]
+    assert base64.b64decode(output.data["image/png"]).startswith(b"\x89PNG")
+
+
+def test_an_edit_can_be_wrong_broken_endless_cancelled_and_reset(notebook, opencl):
+    shown = Shown(notebook, f"{SMALL}, 'naive', device='opencl', local_size=(4, 4), tab='Source'")
+    shown.press("Edit")
+    editor = shown.field("Kernel source")
+    original = editor.input_value()
+
+    def run_with(new):
+        editor.fill(original.replace("k < K;", new))
+        editor.press("Control+Enter")
+
+    run_with("k < K - 1; /* </pre><b id=bold> */")
+    shown.says("fail", "cells are wrong")
+    shown.press("Diff")
+    expect(shown.area.locator(".gx-added")).to_contain_text("K - 1; /* </pre><b id=bold> */")
+    shown.press("Edit")
+    run_with("k < depth;")
+    line = original[: original.index("k < K;")].count("\n") + 1
+    shown.says("compile error", f"naive.cl:{line}")
+
+    endless = original.replace("real sum =", "volatile int on = 1; while (on) {} real sum =")
+    editor.fill(endless)
+    shown.press("Run my edit")
+    shown.says("running")
+    shown.press("Cancel", shown.status)
+    shown.says("cancelled")
+    shown.press("Reset")
+    shown.says("pass", "naive, local")
+    expect(editor).to_have_value(original)
+    shown.press("Restore my edit")
+    expect(editor).to_have_value(endless)
+
+
+def test_a_search_shows_its_trials_and_keeps_them_for_a_click_and_a_report(notebook, lab, opengl):  # noqa: F811
+    shown = Shown(notebook, f"{SMALL}, 'naive', device='opengl', local_size=(4, 4)")
+    page = shown.open("Tune")
+    shown.enter("Trials", "500")
+    shown.press("Start", page)
+    cells = page.locator(".gx-heatmap button[style]:not([data-size='4×4'])")
+    expect(cells.first).to_be_visible()
+    shown.press("Cancel", page)
+    expect(page.locator(".gx-progress")).to_contain_text("cancelled")
+    expect(page.locator("img[alt^='Best so far']")).to_be_visible()
+    size = cells.first.get_attribute("data-size")
+    cells.first.click()
+    shown.says("pass", f"local {size},")
+    assert notebook.evaluate("len(explorer.studies[0].trials)") >= 2
+
+    taken = lab.folder / "gemmlab-report.html"
+    taken.write_text("mine")
+    shown.press("Report")
+    expect(shown.area.locator(".gx-notice")).to_contain_text("gemmlab-report-2.html")
+    assert taken.read_text() == "mine"
+    assert size in (lab.folder / "gemmlab-report-2.html").read_text("utf-8")
