@@ -15,6 +15,8 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm install --no-package-lock --no-audit --no-fund --silent
+	npm run --silent lint
 
 setup: $(READY)
 

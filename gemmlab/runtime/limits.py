@@ -14,8 +14,6 @@ from gemmlab.sizes import format_bytes, format_shape
 
 # Kernels index with 32-bit integers, and surplus items count a little past the end.
 MOST_CELLS = 2**31 - 2**24
-#: Bytes watched on each side of a buffer; a multiple of every driver's offset alignment.
-GUARD_BYTES = 4096
 
 
 def check_limits(plan: Plan, device: Device) -> None:

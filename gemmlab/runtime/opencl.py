@@ -12,7 +12,8 @@ from gemmlab.arrays import Array
 from gemmlab.errors import CompileError, ConfigError, DeviceError
 from gemmlab.runtime.backend import POISON, Backend, Memory, Program, Step
 from gemmlab.runtime.device import Device, Limits
-from gemmlab.runtime.limits import GUARD_BYTES, check_local_memory
+from gemmlab.runtime.guards import GUARD_BYTES, NAN_WORD, OUTPUT_GUARD_WORD, as_poison
+from gemmlab.runtime.limits import check_local_memory
 from gemmlab.runtime.plan import Launch, Resource, Use
 from gemmlab.sizes import format_shape
 
@@ -25,18 +26,19 @@ class Buffer(Memory):
         self._queue = queue
         # Oclgrind takes a sub-buffer for its parent, so guard bands would hide overruns from it.
         self._guard = 0 if queue.device.platform.name == "Oclgrind" else GUARD_BYTES
-        self._whole_bytes = self.padded_bytes + 2 * self._guard
-        self._whole = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, self._whole_bytes)
+        whole_bytes = self.padded_bytes + 2 * self._guard
+        self._whole = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, whole_bytes)
         self.handle = self._whole.get_sub_region(self._guard, self.padded_bytes)
 
     def write(self, data: Array) -> None:
-        self._fill(0, max(self._guard, 4))
-        self._fill(self._guard + self.padded_bytes - 4, self._guard + 4)
+        self._guard_with(NAN_WORD)
+        self._fill(self._guard + self.padded_bytes - 4, 4)
         if data.size:
             cl.enqueue_copy(self._queue, self.handle, data)
 
     def poison(self) -> None:
-        self._fill(0, self._whole_bytes)
+        self._guard_with(OUTPUT_GUARD_WORD)
+        self._fill(self._guard, self.padded_bytes)
 
     def read(self) -> Array:
         data = np.empty(self.resource.shape, self.resource.dtype)
@@ -50,15 +52,19 @@ class Buffer(Memory):
         bands = np.empty((2, GUARD_BYTES), np.uint8)
         for band, start in zip(bands, (0, GUARD_BYTES + self.padded_bytes), strict=True):
             cl.enqueue_copy(self._queue, band, self._whole, src_offset=start)
-        return list(bands)
+        return [as_poison(band, self._guard_word) for band in bands]
 
     def release(self) -> None:
         self.handle.release()
         self._whole.release()
 
-    def _fill(self, start: int, size: int) -> None:
-        pattern = np.full(4, POISON, np.uint8)
-        cl.enqueue_fill_buffer(self._queue, self._whole, pattern, start, size).wait()
+    def _guard_with(self, word: np.uint32) -> None:
+        self._guard_word = word
+        for start in (0, self._guard + self.padded_bytes) if self._guard else ():
+            self._fill(start, self._guard, word)
+
+    def _fill(self, start: int, size: int, word: np.uint32 = NAN_WORD) -> None:
+        cl.enqueue_fill_buffer(self._queue, self._whole, word, start, size).wait()
 
 
 class Image(Memory):

@@ -15,7 +15,7 @@ from gemmlab.errors import ConfigError
 from gemmlab.runtime import opengl_context
 from gemmlab.runtime.backend import POISON, Backend, Memory, Program, Step
 from gemmlab.runtime.device import Device
-from gemmlab.runtime.limits import GUARD_BYTES
+from gemmlab.runtime.guards import GUARD_BYTES, NAN_WORD, OUTPUT_GUARD_WORD, as_poison
 from gemmlab.runtime.opengl_context import Context
 from gemmlab.runtime.plan import Launch, Resource, Use
 from gemmlab.sizes import format_shape
@@ -54,14 +54,15 @@ class Buffer(Memory):
         self._handle = context.gl.buffer(reserve=self.padded_bytes + 2 * GUARD_BYTES)
 
     def write(self, data: Array) -> None:
-        self._fill(0, GUARD_BYTES)
-        self._fill(GUARD_BYTES + self.padded_bytes - 4, GUARD_BYTES + 4)
+        self._guard_with(NAN_WORD)
+        self._fill(GUARD_BYTES + self.padded_bytes - 4, 4)
         if data.size:
             self._handle.write(data, offset=GUARD_BYTES)
         self._context.check(f"uploading {self.resource.name}")
 
     def poison(self) -> None:
-        self._fill(0, self._handle.size)
+        self._guard_with(OUTPUT_GUARD_WORD)
+        self._fill(GUARD_BYTES, self.padded_bytes)
         self._context.check(f"clearing {self.resource.name}")
 
     def read(self) -> Array:
@@ -70,7 +71,7 @@ class Buffer(Memory):
 
     def guards(self) -> Sequence[Array]:
         starts = (0, GUARD_BYTES + self.padded_bytes)
-        return [self._download(start, GUARD_BYTES) for start in starts]
+        return [as_poison(self._download(start, GUARD_BYTES), self._guard_word) for start in starts]
 
     def bind(self, binding: int, writes: bool) -> None:
         # The range takes in the far guard: drivers drop writes beyond it, which hides overruns.
@@ -81,8 +82,13 @@ class Buffer(Memory):
     def release(self) -> None:
         self._handle.release()
 
-    def _fill(self, start: int, size: int) -> None:
-        self._handle.write(np.full(size, POISON, np.uint8), offset=start)
+    def _guard_with(self, word: np.uint32) -> None:
+        self._guard_word = word
+        for start in (0, GUARD_BYTES + self.padded_bytes):
+            self._fill(start, GUARD_BYTES, word)
+
+    def _fill(self, start: int, size: int, word: np.uint32 = NAN_WORD) -> None:
+        self._handle.write(np.full(size // 4, word), offset=start)
 
     def _download(self, start: int, size: int) -> Array:
         # Through a copy: a driver may move a buffer that is read back into slow host memory.

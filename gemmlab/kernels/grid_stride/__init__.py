@@ -27,41 +27,43 @@ class GridStride(Variant):
             most=_MOST_GROUPS,
             at_run_time=True,
         ),
-        Parameter("quads", (1, 2, 4, 8, 64, 1024), 1, "consecutive groups of 4 that an item takes"),
+        Parameter("stretches", (False, True), True, "each group keeps to its own part of a row"),
         Parameter("loads", (1, 2, 4, 8), 4, "loads in flight before the first is used"),
     )
 
     def suggest(self, problem: Reduce, device: Device, precision: Precision) -> Choice:
         rows, quads = max(problem.rows, 1), cdiv(problem.length, 4)
-        units = device.limits.compute_units
+        units, most_items = device.limits.compute_units, device.limits.max_local_items
         if device.kind == "cpu" and device.backend == "opencl":
             # One item runs after another here, so each should stream through memory by itself.
-            groups = min(cdiv(4 * units, rows), cdiv(quads, 4096)) or 1
-            return (1, 1 if quads > 256 else 16), {
-                "groups": groups,
-                "quads": 1024 if groups > 1 else 1,
-            }
-        items = min(256 if device.kind == "gpu" else 32, device.limits.max_local_items)
+            groups = min(cdiv(4 * units, rows), cdiv(quads, 4096))
+            return (1, 1 if quads > 256 else 16), {"groups": max(groups, 1)}
+        # Few, large groups on a long row: the fewer pages are read at once, the faster.
+        is_long = quads >= 8192 * cdiv(units, rows)
+        items = min(32 if device.kind == "cpu" else 1024 if is_long else 256, most_items)
         across = min(next_power_of_two(cdiv(quads, 4)), items)
-        groups = min(cdiv(16 * units * (items // across), rows), cdiv(quads, 8 * across))
+        groups = min(units * 1024 // (across * rows), cdiv(quads, 8 * across))
         if cap := device.limits.loop_cap:
             groups = max(groups, cdiv(4 * quads, across * cap))
         return (across, items // across), {"groups": min(max(groups, 1), _MOST_GROUPS)}
 
     def blueprint(self, setting: Setting[Reduce]) -> Blueprint:
         problem, (across, down, _) = setting.problem, setting.local_size
-        run = 4 * setting.params["quads"]
 
-        def one_pass(length: int, groups: int, across: int, down: int) -> Pass:
-            terms = Sweep(length, 0, across, takers=groups * across, run=run)
+        def one_pass(length: int, groups: int, across: int) -> Pass:
+            turns = max(cdiv(length, 4 * across * groups), 1)
+            terms = (
+                Blocks(length, 0, across, 4 * turns, run=4)
+                if setting.params["stretches"]
+                else Sweep(length, 0, across, takers=groups * across, run=4)
+            )
             footprint = ReductionFootprint(Blocks(problem.rows, 1, down), terms, cooperative=True)
             return Pass(footprint, (across, down, 1), 4 * across * down)
 
-        groups = max(min(setting.params["groups"], cdiv(problem.length, run * across)), 1)
-        passes = [one_pass(problem.length, groups, across, down)]
-        if groups > 1:
-            narrower = min(next_power_of_two(cdiv(groups, 4)), across)
-            passes.append(one_pass(groups, 1, narrower, down))
+        groups = max(min(setting.params["groups"], cdiv(problem.length, 4 * across)), 1)
+        passes = [one_pass(problem.length, groups, across)]
+        if (left := passes[0].outputs) > 1:
+            passes.append(one_pass(left, 1, min(next_power_of_two(cdiv(left, 4)), across)))
         return chain_passes(setting, passes)
 
 

@@ -1,40 +1,42 @@
 // Grid-stride reduction: X[row, i] -> Y[row, group].
 //
-// All the items along a row take turns, QUADS x 4 values at a time:
+// The items along a row take turns, four values at a time, so that neighbours read neighbouring
+// memory and nearly all the adding happens in registers. Two groups of two items:
 //
-//     item   0    1    2    3    0    1    2    3    0 ...
-//     X    |....|....|....|....|....|....|....|....|....
+//     item, striding over the grid     0    1    2    3    0    1    2    3
+//     item, with STRETCHES             0    1    0    1    2    3    2    3
+//     X                              |....|....|....|....|....|....|....|....|
 //
-// so that neighbours read neighbouring memory, and nearly all the adding happens in registers.
+// With STRETCHES a group keeps to its own part of the row, and so to few pages of memory.
 // One tree per group then joins what is left. Axis 1 puts several short rows into one group.
-
-// Where the item's `turn`th quad lies.
-#define QUAD(turn) (((turn) / QUADS * takers + taker) * QUADS + (turn) % QUADS)
 
 KERNEL void grid_stride(int rows, int row_length, int outputs, float divisor,
                         __global const stored *restrict X, __global float *restrict Y) {
     __local float totals[LOCAL_Y][LOCAL_X];
     const int x = get_local_id(0), y = get_local_id(1), row = get_global_id(1);
-    const uint taker = get_global_id(0), takers = outputs * LOCAL_X;
-    const uint whole_quads = row < rows ? row_length / 4 : 0;
+    const int takers = outputs * LOCAL_X, stride = STRETCHES ? LOCAL_X : takers;
+    const int stretch = ((row_length + 3) / 4 + takers - 1) / takers * LOCAL_X;
+    const int whole_quads = row_length / 4;
+    const int limit = STRETCHES ? (get_group_id(0) + 1) * stretch : INT_MAX;
+    const int end = row < rows ? min(whole_quads, limit) : 0;
+    int quad = get_group_id(0) * (STRETCHES ? stretch : LOCAL_X) + x;
     X += min(row, rows - 1) * row_length;
 
     real4 sums[LOADS];
     UNROLL for (int j = 0; j < LOADS; j++) sums[j] = (real4)((real)IDENTITY);
-    uint turn = 0;
-    for (; QUAD(turn + LOADS - 1) < whole_quads; turn += LOADS) {
+    for (; quad + (LOADS - 1) * stride < end; quad += LOADS * stride) {
         real4 loaded[LOADS];
-        UNROLL for (int j = 0; j < LOADS; j++) loaded[j] = LOAD_QUAD(X, 4 * QUAD(turn + j), 4, ROWS_ALIGNED);
+        UNROLL for (int j = 0; j < LOADS; j++) loaded[j] = LOAD_QUAD(X, 4 * (quad + j * stride), 4, ROWS_ALIGNED);
         UNROLL for (int j = 0; j < LOADS; j++) sums[j] = JOIN4(sums[j], loaded[j]);
     }
-    for (; QUAD(turn) < whole_quads; turn++) {
-        const real4 loaded = LOAD_QUAD(X, 4 * QUAD(turn), 4, ROWS_ALIGNED);
+    for (; quad < end; quad += stride) {
+        const real4 loaded = LOAD_QUAD(X, 4 * quad, 4, ROWS_ALIGNED);
         sums[0] = JOIN4(sums[0], loaded);
     }
     UNROLL for (int j = 1; j < LOADS; j++) sums[0] = JOIN4(sums[0], sums[j]);
     const real low = JOIN(sums[0].x, sums[0].y), high = JOIN(sums[0].z, sums[0].w);
     real total = JOIN(low, high);
-    if (row < rows && QUAD(turn) == whole_quads) {  // the row's last, ragged quad is this item's
+    if (row < rows && quad == whole_quads && quad < limit) {  // the row's last, ragged quad is this item's
         for (int i = 4 * whole_quads; i < row_length; i++) total = JOIN(total, LOAD(X, i));
     }
 

@@ -1,11 +1,13 @@
 // Grid-stride reduction: X[row, i] -> Y[row, group].
 //
-// All the items along a row take turns, QUADS x 4 values at a time:
+// The items along a row take turns, four values at a time, so that neighbours read neighbouring
+// memory and nearly all the adding happens in registers. Two groups of two items:
 //
-//     item   0    1    2    3    0    1    2    3    0 ...
-//     X    |....|....|....|....|....|....|....|....|....
+//     item, striding over the grid     0    1    2    3    0    1    2    3
+//     item, with STRETCHES             0    1    0    1    2    3    2    3
+//     X                              |....|....|....|....|....|....|....|....|
 //
-// so that neighbours read neighbouring memory, and nearly all the adding happens in registers.
+// With STRETCHES a group keeps to its own part of the row, and so to few pages of memory.
 // One tree per group then joins what is left. Axis 1 puts several short rows into one group.
 
 uniform int rows, row_length, outputs;
@@ -15,33 +17,32 @@ layout(std430, binding = 1) writeonly buffer BufferY { float Y[]; };
 
 shared float totals[LOCAL_Y][LOCAL_X];
 
-// Where the item's `turn`th quad lies.
-uint quad(uint turn) {
-    return (turn / QUADS * uint(outputs * LOCAL_X) + uint(GLOBAL_ID.x)) * QUADS + turn % QUADS;
-}
-
-real4 load(uint turn) {
-    int i = GLOBAL_ID.y * row_length + 4 * int(quad(turn));
+real4 load(int quad) {
+    int i = GLOBAL_ID.y * row_length + 4 * quad;
     return LOAD_QUAD(X, X4, i, 4, ROWS_ALIGNED);
 }
 
 void main() {
     int x = LOCAL_ID.x, y = LOCAL_ID.y, row = GLOBAL_ID.y;
-    uint whole_quads = uint(row < rows ? row_length / 4 : 0);
+    int takers = outputs * LOCAL_X, stride = STRETCHES == 1 ? LOCAL_X : takers;
+    int stretch = ((row_length + 3) / 4 + takers - 1) / takers * LOCAL_X;
+    int whole_quads = row_length / 4;
+    int limit = STRETCHES == 1 ? (GROUP_ID.x + 1) * stretch : 0x7FFFFFFF;
+    int end = row < rows ? min(whole_quads, limit) : 0;
+    int quad = GROUP_ID.x * (STRETCHES == 1 ? stretch : LOCAL_X) + x;
 
     real4 sums[LOADS];
     for (int j = 0; j < LOADS; j++) sums[j] = real4(IDENTITY);
-    uint turn = 0u;
-    for (; quad(turn + LOADS - 1u) < whole_quads; turn += LOADS) {
+    for (; quad + (LOADS - 1) * stride < end; quad += LOADS * stride) {
         real4 loaded[LOADS];
-        for (int j = 0; j < LOADS; j++) loaded[j] = load(turn + j);
+        for (int j = 0; j < LOADS; j++) loaded[j] = load(quad + j * stride);
         for (int j = 0; j < LOADS; j++) sums[j] = JOIN4(sums[j], loaded[j]);
     }
-    for (; quad(turn) < whole_quads; turn++) sums[0] = JOIN4(sums[0], load(turn));
+    for (; quad < end; quad += stride) sums[0] = JOIN4(sums[0], load(quad));
     for (int j = 1; j < LOADS; j++) sums[0] = JOIN4(sums[0], sums[j]);
     real total = JOIN(JOIN(sums[0].x, sums[0].y), JOIN(sums[0].z, sums[0].w));
-    if (row < rows && quad(turn) == whole_quads) {  // the row's last, ragged quad is this item's
-        for (int i = row_length / 4 * 4; i < row_length; i++) {
+    if (row < rows && quad == whole_quads && quad < limit) {  // the row's last, ragged quad is this item's
+        for (int i = 4 * whole_quads; i < row_length; i++) {
             total = JOIN(total, LOAD(X, row * row_length + i));
         }
     }

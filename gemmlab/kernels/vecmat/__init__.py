@@ -35,11 +35,11 @@ class Vecmat(Variant):
             parts = parts_for_loop_cap(problem.k, device, 1)
             return (16, 1), {"rows": rows, "split_k": parts}
         across = min(next_power_of_two(cdiv(problem.n, 4)), 8)
-        items = min(512 if rows < 4 else 128, device.limits.max_local_items)
-        sharing = min(items // across, next_power_of_two(cdiv(problem.k, 16)))
+        items = min(1024 // rows, device.limits.max_local_items)
+        sharing = min(items // across, next_power_of_two(cdiv(problem.k, 16)), 256)
         across = max(across, min(64 // sharing, next_power_of_two(cdiv(problem.n, 4))))
         groups = problem.batch * cdiv(problem.m, rows) * cdiv(problem.n, 4 * across)
-        wanted = 384 * device.limits.compute_units // (across * sharing)
+        wanted = items * device.limits.compute_units // (across * sharing)
         parts = min(wanted // max(groups, 1), problem.k // (16 * sharing))
         return (across, sharing), {"rows": rows, "split_k": max(parts, 1)}
 
