@@ -145,6 +145,21 @@ def test_each_cell_is_written_by_the_item_that_is_said_to_own_it(variant, device
     assert_same(output, x + stage.launch.local_size[0] * y)
 
 
+@everywhere("reduce")
+def test_each_term_is_loaded_by_the_item_that_is_said_to_read_it(variant, device):
+    # Row i holds one 1, at i, and every load is scaled by the number of the item that makes it.
+    job = job_for(Reduce(np.eye(61), axis=1), small_job(variant, device).setting.config, device)
+    stage, number = job.blueprint.main, ITEM_NUMBER[device.backend]
+    source = stage.launch.source
+    preamble = re.sub(
+        r"(?m)^(#define LOAD4?\(X, i\)) (.*)", rf"\1 ({number} * \2)", source.preamble
+    )
+    signing = replace(stage.launch, source=replace(source, preamble=preamble))
+    output = alone(job, replace(stage, launch=signing), inputs_of(job, stage))
+    x, y, _ = stage.footprint.reader(np.arange(61), np.arange(61))[1]
+    assert_same(output.sum(axis=1), x + stage.launch.local_size[0] * y)
+
+
 @pytest.mark.parametrize("variant", gemmlab.variants(), ids=lambda variant: variant.name)
 def test_owner_writes_steps_and_busy_items_agree(variant):
     device = replace(imaginary_gpu(), features=variant.needs)
