@@ -18,7 +18,7 @@ from gemmlab.views.theme import theme_for
 _BROWSER = Path(__file__).with_name("browser")
 # In the order in which they need each other.
 _SCRIPTS = (
-    *("elements", "text", "grid", "painting", "panel"),
+    *("elements", "text", "grid", "pen", "painting", "panel", "fitting"),
     *("layout", "tiling", "errors", "controls", "toolbar", "facts", "viewer", "hosts"),
 )
 _IMPORT = re.compile(r'^import [^;]+ from "\./\w+\.js";\n|^export (?=\w)', re.MULTILINE)
@@ -47,19 +47,21 @@ def page_assets() -> str:
     return f'<style>{style_sheet()}</style>\n<script type="module">\n{script}</script>\n'
 
 
-def embed(picture: Picture) -> str:
+def embed(picture: Picture, state: State | None = None) -> str:
     """The picture for a page with no Python behind it. Its windows stay where they open."""
     # "<" is escaped so that no name in a scene can end the script element.
-    scenes = json.dumps(_prepared_scenes(picture), separators=(",", ":")).replace("<", "\\u003c")
+    scenes = json.dumps(_prepared_scenes(picture, state or State()), separators=(",", ":")).replace(
+        "<", "\\u003c"
+    )
     return (
         f'<div class="gemmlab-embed"><script type="application/json">{scenes}</script>'
         f"<noscript>{html.escape(repr(picture))} needs JavaScript.</noscript></div>"
     )
 
 
-def _prepared_scenes(picture: Picture) -> list[dict[str, Any]]:
+def _prepared_scenes(picture: Picture, state: State) -> list[dict[str, Any]]:
     """The opening scene, then as many other choices of its controls as a page can bear."""
-    opening = picture.scene(State())
+    opening = picture.scene(state)
     scenes, size = [encode_scene(opening)], 0
     for options in itertools.islice(_other_choices(opening), _MOST_SCENES):
         scenes.append(encode_scene(picture.scene(State(options))))

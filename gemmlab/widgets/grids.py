@@ -28,7 +28,9 @@ class GridView(View, anywidget.AnyWidget):
     _esm = widget_module()
     _css = style_sheet()
     scene = traitlets.Dict().tag(sync=True)
+    #: A state that needs a new scene, and one that the browser has already drawn by itself.
     request = traitlets.Dict().tag(sync=True, echo_update=False)
+    notice = traitlets.Dict().tag(sync=True, echo_update=False)
 
     def __init__(self, picture: Picture, state: State | None = None) -> None:
         self._lock = threading.RLock()  # requests and new pictures come on different threads
@@ -38,6 +40,11 @@ class GridView(View, anywidget.AnyWidget):
     @property
     def picture(self) -> Picture:
         return self._picture
+
+    @property
+    def state(self) -> State:
+        """What the viewer has chosen: options, windows, the selection and the step."""
+        return self._state
 
     def show(self, picture: Picture) -> None:
         """Swap the picture. The viewer's choices stay for as long as the kernel does."""
@@ -52,13 +59,14 @@ class GridView(View, anywidget.AnyWidget):
         """What the view now shows, as a Matplotlib figure."""
         return self._picture.figure(dark=dark, state=self._state)
 
-    @traitlets.observe("request")
+    @traitlets.observe("request", "notice")
     def _answer(self, change: Mapping[str, Any]) -> None:
         fields = dict(change["new"])
         with self._lock:
             if fields.pop("serial") == self._serial:
                 self._state = replace(self._state, **fields)
-                self.scene = self._encoded()
+                if change["name"] == "request":
+                    self.scene = self._encoded()
 
     def _encoded(self) -> dict[str, Any]:
         return {**encode_scene(self._picture.scene(self._state)), "serial": self._serial}

@@ -2,7 +2,7 @@
 
 import { make } from "./elements.js";
 import { Grid } from "./grid.js";
-import { paint } from "./painting.js";
+import { Painting } from "./painting.js";
 
 /** @param {[string, string][]} lines */
 export function readoutRows(lines) {
@@ -28,7 +28,7 @@ export function factElements({ facts, facts_title, inset }, theme) {
   const elements = [make("div", "gemmlab-facts-title", facts_title), make("dl", "", ...rows)];
   if (!inset) return elements;
   const canvas = make("canvas", "");
-  paint(canvas, new Grid(inset), inset.cell, theme);
+  new Painting(canvas, new Grid(inset), inset.cell, theme).show();
   return [...elements, make("div", "gemmlab-inset", canvas, `${inset.title}: ${inset.caption}`)];
 }
 

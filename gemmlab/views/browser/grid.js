@@ -69,8 +69,14 @@ export class Grid {
     return [rows.start, columns.start, rows.count * rows.stride, columns.count * columns.stride];
   }
 
-  get isSampled() {
-    return this.data.rows.stride * this.data.columns.stride > 1;
+  /**
+   * A sample's height and width. A vector is drawn thick enough to see and to point at.
+   * @param {number} cell
+   * @returns {Pair}
+   */
+  sides(cell) {
+    const { thinnest } = this.data;
+    return [Math.max(cell, thinnest / this.rows), Math.max(cell, thinnest / this.columns)];
   }
 
   get isWhole() {

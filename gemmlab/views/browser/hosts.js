@@ -7,15 +7,20 @@ export function widgetFor(themes) {
   return {
     /** @param {{model: WidgetModel, el: HTMLElement}} widget */
     render({ model, el }) {
+      /**
+       * Jupyter sends one change at a time and keeps only the newest, so a drag cannot pile up.
+       * @type {(name: "request" | "notice", state: object) => void}
+       */
+      const send = (name, state) => {
+        model.set(name, { ...state, serial: model.get("scene").serial });
+        model.save_changes();
+      };
       /** @type {Host} */
       const host = {
         canMove: true,
         offers: () => true,
-        // Jupyter sends one change at a time and keeps only the newest, so a drag cannot pile up.
-        request(state) {
-          model.set("request", { ...state, serial: model.get("scene").serial });
-          model.save_changes();
-        },
+        request: (state) => send("request", state),
+        notify: (state) => send("notice", state),
       };
       const viewer = new Viewer(el, model.get("scene"), host, themes);
       const update = () => viewer.show(model.get("scene"));
@@ -44,6 +49,7 @@ export function mountEmbedded(themes) {
     /** @type {Host} */
     const host = {
       canMove: false,
+      notify: () => {},
       offers: (options) => sceneFor(options) !== undefined,
       request: ({ options }) => viewer.show(sceneFor(options) ?? viewer.scene),
     };

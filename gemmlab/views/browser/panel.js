@@ -1,5 +1,5 @@
 import { make, setPixels } from "./elements.js";
-import { paint } from "./painting.js";
+import { Painting } from "./painting.js";
 
 /** @import { Grid, Pointer } from "./grid.js" */
 
@@ -24,7 +24,10 @@ export class PanelView {
   constructor(grid, listener) {
     this.grid = grid;
     this.listener = listener;
-    this.cell = 1;
+    /** @type {Pair} */
+    this.sides = [1, 1];
+    /** @type {Painting | null} */
+    this.painting = null;
     this.wheel = 0;
     /** @type {{x: number, y: number, box: Box, rates: Pair, hasMoved: boolean} | null} */
     this.drag = null;
@@ -44,11 +47,13 @@ export class PanelView {
    * @param {Grid} grid
    * @param {number} cell
    * @param {number} indent the left margin that the panels of its stack share
+   * @param {Theme} theme
    */
-  lay(grid, cell, indent) {
+  lay(grid, cell, indent, theme) {
     const { data } = grid;
     this.grid = grid;
-    this.cell = cell;
+    this.sides = grid.sides(cell);
+    this.painting = new Painting(this.canvas, grid, cell, theme);
     Object.assign(this.canvas.dataset, { rows: grid.rows, columns: grid.columns, box: grid.box });
     this.canvas.setAttribute("aria-label", `${data.title}, ${data.caption}. Arrow keys select.`);
     const caption = make("span", "", data.caption);
@@ -65,14 +70,17 @@ export class PanelView {
     const { row_ticks, column_ticks, marks, marks_side } = this.grid.data;
     /** @type {(kind: string, text: string, pixels: Record<string, number>) => HTMLElement} */
     const label = (kind, text, pixels) => setPixels(make("span", `gemmlab-${kind}`, text), pixels);
-    const { cell, grid } = this;
+    const {
+      grid,
+      sides: [high, wide],
+    } = this;
     return [
-      ...row_ticks.map(([at, text]) => label("row-tick", text, { top: at * cell })),
-      ...column_ticks.map(([at, text]) => label("column-tick", text, { left: at * cell })),
+      ...row_ticks.map(([at, text]) => label("row-tick", text, { top: at * high })),
+      ...column_ticks.map(([at, text]) => label("column-tick", text, { left: at * wide })),
       ...marks.map(([row, column, text]) =>
         label("mark", text, {
-          left: marks_side === "right" ? grid.columns * cell + 4 : column * cell,
-          top: marks_side === "below" ? grid.rows * cell + 4 : row * cell,
+          left: marks_side === "right" ? grid.columns * wide + 5 : column * wide,
+          top: marks_side === "below" ? grid.rows * high + 5 : row * high,
         }),
       ),
     ];
@@ -90,14 +98,6 @@ export class PanelView {
       bar.style.setProperty("--length", `${100 * share}%`);
       return [bar];
     });
-  }
-
-  /**
-   * @param {Theme} theme
-   * @param {Uint8Array} [lights]
-   */
-  draw(theme, lights) {
-    paint(this.canvas, this.grid, this.cell, theme, lights);
   }
 
   /**
@@ -121,7 +121,7 @@ export class PanelView {
       if (event.button !== 0) return;
       const { rows, columns } = this.grid.data;
       /** @type {Pair} */
-      const rates = [rows.stride / this.cell, columns.stride / this.cell];
+      const rates = [rows.stride / this.sides[0], columns.stride / this.sides[1]];
       this.drag = {
         x: event.clientX,
         y: event.clientY,

@@ -11,7 +11,8 @@ export function precise(value) {
 export function brief(value) {
   const size = Math.abs(value);
   if (!Number.isFinite(value) || (Number.isInteger(value) && size < 1e4)) return precise(value);
-  if (size >= 1e4 || size < 0.05) return value.toExponential(0).replace("+", "");
+  if (size >= 0.005 && size < 0.095) return value.toFixed(2).replace("0.", ".");
+  if (size >= 1e4 || size < 0.005) return value.toExponential(0).replace("+", "");
   return value.toFixed(size < 10 ? 1 : 0);
 }
 

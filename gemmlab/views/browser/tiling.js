@@ -89,12 +89,12 @@ export function inspectProduct(detail, grids, pointer, anchor, step) {
 
   const [rows, columns] = [runsText(span("item.rows")), runsText(span("item.columns"))];
   const k = runsText([now]);
-  const share = detail.sharing_axis === null ? "" : "its share of ";
+
   /** @type {[string, string][]} */
   const work = [
     [sharer ? "Adds to" : "Writes", `${C.data.title}[${rows}, ${columns}]`],
-    ["Reads now", `${share}${A.data.title}[${rows}, ${k}]`],
-    ["", `${B.data.title}[${k}, ${columns}]`],
+    [detail.sharing_axis === null ? "Reads now" : "Shares now", `A[${rows}, ${k}]`],
+    ["", `B[${k}, ${columns}]`],
   ];
   return {
     lights,
@@ -155,7 +155,7 @@ export function inspectReduction({ rank, cooperative }, { X, Y }, { grid, row, c
     grid === X
       ? [
           ["Reads", `${X.data.title}[${line}, ${i}]`],
-          [cooperative ? "Group sums to" : "Sums to", result],
+          ["Goes into", cooperative ? `${result}, with its group` : result],
         ]
       : [["Writes", result]];
   return {

@@ -44,6 +44,7 @@ interface PanelData {
   rows: Span;
   columns: Span;
   cell: number;
+  thinnest: number;
   margins: { left: number; top: number; right: number; bottom: number };
   least_width: number;
   row_ticks: [number, string][];
@@ -146,6 +147,8 @@ interface Host {
   canMove: boolean;
   offers(options: Record<string, number>): boolean;
   request(state: State): void;
+  /** Tells of a choice that needs no new scene, so that `.figure()` can show it too. */
+  notify(state: Partial<State>): void;
 }
 
 /** What pointing at one cell shows. */
@@ -162,7 +165,7 @@ interface Finding {
 
 interface WidgetModel {
   get(name: "scene"): Scene;
-  set(name: "request", value: object): void;
+  set(name: "request" | "notice", value: object): void;
   save_changes(): void;
   on(event: string, listener: () => void): void;
   off(event: string, listener: () => void): void;

@@ -1,6 +1,7 @@
 import { make } from "./elements.js";
 import { inspectErrors } from "./errors.js";
 import { factElements, keyElement, readoutRows } from "./facts.js";
+import { scaleToFit } from "./fitting.js";
 import { Grid } from "./grid.js";
 import { inspectLayout } from "./layout.js";
 import { PanelView } from "./panel.js";
@@ -9,7 +10,6 @@ import { Toolbar } from "./toolbar.js";
 
 /** @import { Pointer } from "./grid.js" */
 
-const STACK_GAP = 14;
 const NARROWEST_WINDOW = 4;
 /** @type {Record<string, Pair>} */
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
@@ -135,10 +135,12 @@ export class Viewer {
     this.facts.replaceChildren(...factElements(scene, theme));
     this.legend.replaceChildren(...scene.legend.map((key) => keyElement(key, theme)));
     const stacks = scene.stacks.map((ids) => ids.map((id) => this.grids[id]));
-    const scale = scaleToFit(stacks, this.stage.clientWidth);
+    const height = getComputedStyle(this.element).getPropertyValue("--gemmlab-panels-height");
+    const scale = scaleToFit(stacks, this.stage.clientWidth, Number.parseFloat(height));
     for (const stack of stacks) {
       const indent = Math.max(...stack.map((grid) => grid.data.margins.left));
-      for (const grid of stack) this.panels.get(grid.id)?.lay(grid, grid.data.cell * scale, indent);
+      for (const grid of stack)
+        this.panels.get(grid.id)?.lay(grid, grid.data.cell * scale, indent, theme);
     }
     this.draw();
   }
@@ -169,7 +171,7 @@ export class Viewer {
     const hovered = this.inspect(this.hovered);
     const finding = hovered?.lines.length ? hovered : this.inspect(this.selection);
     for (const id of Object.keys(this.grids)) {
-      this.panels.get(id)?.draw(this.theme, finding?.lights[id]);
+      this.panels.get(id)?.painting?.show(finding?.lights[id]);
     }
     const lines = [...(finding?.lines ?? [])];
     if (finding?.isHidden) {
@@ -194,20 +196,24 @@ export class Viewer {
     this.pinned = { panel: grid.id, place: grid.placeOfSample(row, column) };
     const finding = this.draw();
     this.anchor = finding?.anchor ?? this.anchor;
-    if (finding?.isHidden) this.follow();
+    this.settle(finding);
   }
 
   /** @param {number} step */
   stepTo(step) {
     this.step = step;
     this.toolbar.update();
-    if (this.draw()?.isHidden) this.follow();
+    this.settle(this.draw());
   }
 
-  /** Brings what the selection lights into the other windows. */
-  follow() {
+  /**
+   * Brings what a new selection lights into the other windows, if it is not there already.
+   * @param {Finding | null} finding
+   */
+  settle(finding) {
     const { main } = this;
     if (!main || !this.host.canMove) return;
+    if (!finding?.isHidden) return this.host.notify({ selected: this.anchor, step: this.step });
     const [, , height, width] = main.box;
     /** @type {Box} */
     const around = [this.anchor[0] - (height >> 1), this.anchor[1] - (width >> 1), height, width];
@@ -330,29 +336,4 @@ export class Viewer {
       ]);
     }
   }
-}
-
-/**
- * Python sizes cells for a 1280-pixel screen; this is how much larger or smaller they can be here.
- * @param {Grid[][]} stacks
- * @param {number} room
- */
-function scaleToFit(stacks, room) {
-  /** @type {(stack: Grid[], scale: number) => number} */
-  const widthOf = (stack, scale) => {
-    const indent = Math.max(...stack.map(({ data }) => data.margins.left));
-    const widths = stack.map(({ data, columns }) =>
-      Math.max(indent + columns * data.cell * scale + data.margins.right, data.least_width),
-    );
-    return Math.max(...widths) + STACK_GAP;
-  };
-  let scale = Math.min(Math.max(window.innerHeight / 800, 1), 1.5);
-  while (
-    room &&
-    scale > 0.3 &&
-    stacks.reduce((sum, s) => sum + widthOf(s, scale), -STACK_GAP) > room
-  ) {
-    scale *= 0.98;
-  }
-  return scale;
 }

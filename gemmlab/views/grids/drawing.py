@@ -13,8 +13,8 @@ from matplotlib.patches import Rectangle
 from gemmlab.arrays import Array
 from gemmlab.views.figures import NotebookFigure
 from gemmlab.views.grids import fills
-from gemmlab.views.grids.arranging import GAP, HEADING, heading_width, margins_of
-from gemmlab.views.grids.panel import FINE, HAIRLINE, STRONG, Panel
+from gemmlab.views.grids.arranging import GAP, HEADING, margins_of, outer_size
+from gemmlab.views.grids.panel import FINE, GUTTER, HAIRLINE, STRONG, Panel
 from gemmlab.views.grids.scene import Key, Scene
 from gemmlab.views.theme import theme_for
 
@@ -39,7 +39,7 @@ def draw_scene(scene: Scene, dark: bool) -> Figure:
     y = sheet.paragraph(y, scene.note, width, size=13) + 8
     x: float = _PAD
     for stack, stack_width, stack_height in zip(stacks, widths, heights, strict=True):
-        top = y + max(heights) - stack_height
+        top = y if scene.kind == "layout" else y + max(heights) - stack_height
         indent = max(margins_of(panel).left for panel in stack)
         for panel in stack:
             sheet.panel(panel, x + indent, top, stack_width - indent + GAP)
@@ -51,9 +51,7 @@ def draw_scene(scene: Scene, dark: bool) -> Figure:
 
 
 def _outer_size(panel: Panel) -> tuple[float, float]:
-    (rows, columns), margins = panel.window.shape, margins_of(panel)
-    width = max(margins.left + columns * panel.cell + margins.right, heading_width(panel))
-    return width, HEADING + margins.top + rows * panel.cell + margins.bottom
+    return outer_size(panel, margins_of(panel), panel.cell)
 
 
 def _captions(scene: Scene) -> list[str]:
@@ -97,7 +95,7 @@ class _Canvas:
         return y
 
     def panel(self, panel: Panel, x: float, y: float, room: float) -> None:
-        muted, (rows, columns), cell = self.theme.muted, panel.window.shape, panel.cell
+        muted, (rows, columns), (high, wide) = self.theme.muted, panel.window.shape, panel.sides()
         self.text(x, y + 11, panel.title, 13, weight="bold")
         caption = f"{panel.caption}   {panel.directions}"
         fits = len(caption) * 5.9 <= room
@@ -105,13 +103,13 @@ class _Canvas:
         top = y + HEADING + margins_of(panel).top
         self.cells(panel, x, top)
         for place, label in panel.row_ticks():
-            self.text(x - 4, top + place * cell, label, 10, ha="right", color=muted)
+            self.text(x - 4, top + place * high, label, 10, ha="right", color=muted)
         for place, label in panel.column_ticks():
-            self.text(x + place * cell, top - 7, label, 10, ha="center", color=muted)
+            self.text(x + place * wide, top - 7, label, 10, ha="center", color=muted)
         side = panel.marks_side
         for row, column, label in panel.marks():
-            left = x + (columns * cell + 5 if side == "right" else column * cell + 3)
-            down = top + (rows * cell + 10 if side == "below" else row * cell + 8)
+            left = x + (columns * wide + 5 if side == "right" else column * wide + 3)
+            down = top + (rows * high + 10 if side == "below" else row * high + 8)
             box = {"facecolor": self.theme.paper, "linewidth": 0, "pad": 0.8}
             self.text(left, down, label, 10, weight="bold", bbox=box)
 
@@ -119,32 +117,39 @@ class _Canvas:
         (rows, columns), cell, theme = panel.window.shape, panel.cell, self.theme
         lit = panel.full(np.array(fills.BLANK) if panel.lit is None else panel.lit)
         fill = np.where((lit != fills.BLANK) & panel.inside, lit, panel.shown_fill)
-        extent = x, x + columns * cell, y + rows * cell, y
+        high, wide = panel.sides()
+        extent = x, x + columns * wide, y + rows * high, y
         colours = to_rgba_array(self._colours)[fill]
         self._axes.imshow(colours, extent=extent, interpolation="nearest", aspect="auto")
 
         def lines(segments: Array, colour: str, width: float, alpha: float = 1.0) -> None:
-            placed = segments * cell + (x, y)
+            placed = segments * (wide, high) + (x, y)
             style: dict[str, Any] = {"linewidths": width * _POINTS_PER_PIXEL, "alpha": alpha}
-            self._axes.add_collection(LineCollection(list(placed), colors=colour, **style), False)
+            self._axes.add_collection(
+                LineCollection(list(placed), colors=colour, capstyle="projecting", **style), False
+            )
 
         lines(_diagonals(panel.full(panel.hatched) & panel.inside, cell), theme.muted, 0.8, 0.7)
         left, top = panel.edges()
         lines(_borders(left == HAIRLINE, top == HAIRLINE), theme.paper, 0.8, 0.7)
-        lines(_borders(left == FINE, top == FINE), theme.ink, 0.8, 0.45)
+        lines(_borders(left == FINE, top == FINE), theme.ink, 0.8, 0.35)
+        lines(_borders(left == GUTTER, top == GUTTER), theme.paper, np.clip(cell / 5, 2, 4))
         lines(_borders(left == STRONG, top == STRONG), theme.ink, 1.6)
         lines(_outline(panel.inside), theme.muted, 1)
         if panel.framed is not None:
-            lines(_outline(panel.framed), theme.group, 3)
+            lines(_outline(panel.framed), theme.ink, 2.5)
         is_selection = (
             (lit == fills.ITEM_NOW) | (lit >= fills.FIRST_ERROR) | (lit == fills.UNWRITTEN)
         )
-        lines(_outline(is_selection & panel.inside), theme.ink, min(2, cell / 3))
+        selection, is_lone = _outline(is_selection & panel.inside), np.count_nonzero(lit) == 1
+        if is_lone and panel.framed is None:
+            lines(selection, theme.paper, 6)
+        lines(selection, theme.ink, 2.5 if is_lone else min(2, cell / 3))
         labelled = panel.inside & ~panel.full(panel.hatched)
         if panel.values is None or cell < _SMALLEST_LABELLED_CELL or labelled.sum() > _MOST_LABELS:
             return
         for row, column in np.argwhere(labelled):
-            where = x + (column + 0.5) * cell, y + (row + 0.5) * cell
+            where = x + (column + 0.5) * wide, y + (row + 0.5) * high
             colour = self._label_colours[fill[row, column]]
             label = _brief(float(panel.values[row, column]))
             self.text(*where, label, min(cell / 3, 12), ha="center", color=colour)
@@ -220,6 +225,8 @@ def _diagonals(mask: Array, cell: float) -> Array:
 def _brief(value: float) -> str:
     if not np.isfinite(value) or (value.is_integer() and abs(value) < 1e4):
         return f"{value:.0f}"
-    if abs(value) >= 1e4 or abs(value) < 0.05:
+    if 0.005 <= abs(value) < 0.095:
+        return f"{value:.2f}".replace("0.", ".")
+    if abs(value) >= 1e4 or abs(value) < 0.005:
         return f"{value:.0e}".replace("e+0", "e").replace("e-0", "e-")
     return f"{value:.{1 if abs(value) < 10 else 0}f}"

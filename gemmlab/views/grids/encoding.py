@@ -10,7 +10,7 @@ import numpy as np
 from gemmlab.arrays import Array, rounded
 from gemmlab.layouts import Layout, Term
 from gemmlab.views.grids.arranging import heading_width, margins_of
-from gemmlab.views.grids.panel import Panel
+from gemmlab.views.grids.panel import THINNEST, Panel
 from gemmlab.views.grids.scene import Scene
 
 _INTEGER_TYPES = ("u1", "u2", "u4")
@@ -66,11 +66,11 @@ def encode_formulas(layout: Layout, seen: Mapping[str, Array]) -> dict[str, list
 
 
 def _encode_panel(panel: Panel) -> dict[str, Any]:
-    left, top = panel.edges()
+    (left, top), margins = panel.edges(), margins_of(panel)
     rasters = {
         "fill": panel.shown_fill,
         "hatched": panel.hatched & panel.inside,
-        "edges": left | top << 2,
+        "edges": left | top << 4,
         **({} if panel.values is None else {"value": panel.values}),
         **{f"index.{axis}": index for axis, index in panel.index.items()},
         **panel.data,
@@ -86,8 +86,9 @@ def _encode_panel(panel: Panel) -> dict[str, Any]:
         "texels": panel.sheet.texel_side == 2 and not panel.window.is_sampled,
         **asdict(panel.window),
         "cell": panel.cell,
-        "margins": asdict(margins_of(panel)),
-        "least_width": heading_width(panel),
+        "thinnest": THINNEST,
+        "margins": asdict(margins),
+        "least_width": heading_width(panel, margins),
         "row_ticks": panel.row_ticks(),
         "column_ticks": panel.column_ticks(),
         "marks": panel.marks(),

@@ -42,7 +42,7 @@ def by_error(ratios: Array) -> Array:
 def fill_colours(dark: bool) -> tuple[str, ...]:
     theme = theme_for(dark)
     paper, surface = theme.paper, theme.surface
-    fades = (0.12, 0.24, 0.36, 0.48) if dark else (0.0, 0.2, 0.4, 0.6)
+    fades = (0.05, 0.15, 0.25, 0.35) if dark else (0.0, 0.2, 0.4, 0.6)
     half = _VALUE_STEPS // 2
     return (
         *(paper, surface, blend(surface, theme.muted, 0.35), theme.unwritten),

@@ -59,7 +59,7 @@ class LayoutPicture(Picture):
             panel.values = None if values is None else _sample(values, index, real, tensor.dtype)
             panel.fill = np.where(real, colouring.fill(index, real, panel.values), fills.PLAIN)
         logical, packed = drawn[0][0], drawn[1][0]
-        logical.title, packed.title = f"{tensor.name}, logical", f"{tensor.name}, in memory"
+        logical.title, packed.title = "Logical", "In memory"
         selected = _selection(logical, state)
         _light(sides[1], drawn[0], packed, selected)
         seen = np.concatenate(
@@ -68,10 +68,10 @@ class LayoutPicture(Picture):
         candidates = [[["logical"], ["packed"]], [["logical", "packed"]]]
         return Scene(
             "layout",
-            f"Layout of {tensor.name} in {self.setting.config.variant}",
+            f"Layout in {self.setting.config.variant}: {tensor.name}",
             self.subtitle,
             [logical, packed],
-            arrange([logical, packed], candidates, WIDE),
+            arrange([logical, packed], candidates, WIDE, ["logical"]),
             controls=[
                 choice("tensor", "Array", number, [each.name for each in self._tensors]),
                 choice("colour", "Colour by", scheme, schemes, keeps=True),
@@ -93,8 +93,11 @@ class LayoutPicture(Picture):
 
     @property
     def _most_telling(self) -> int:
-        """The first tensor that is rearranged, on the host or on the device."""
-        return next((i for i, each in enumerate(self._tensors) if each.layout.rearranges), 0)
+        """The first tensor that is cut into blocks, on the host or on the device."""
+        for number, tensor in enumerate(self._tensors):
+            if any(term.modulus for terms in tensor.layout.formulas.values() for term in terms):
+                return number
+        return 0
 
     def _values_of(self, tensor: Tensor) -> Array | None:
         if tensor.name not in self._values:
@@ -216,5 +219,5 @@ def _note(tensor: Tensor, values: Array | None) -> str:
     if 0 in tensor.layout.shape:
         return f"{tensor.name} is empty."
     if tensor.role == "intermediate" and values is not None:
-        return f"A kernel fills {tensor.name}. The values are those that NumPy expects there."
+        return "A kernel fills this array. The values shown are those that NumPy expects there."
     return ""

@@ -6,7 +6,7 @@ from gemmlab.arrays import Array
 from gemmlab.kernels.blueprint import Tensor
 from gemmlab.layouts import Layout
 from gemmlab.sizes import format_bytes, format_shape
-from gemmlab.views.grids.panel import FINE, STRONG, Panel
+from gemmlab.views.grids.panel import GUTTER, STRONG, Panel
 from gemmlab.views.grids.scene import Key
 from gemmlab.views.grids.sheets import LANE, Sheet, Window, logical_sheet, packed_sheet
 
@@ -72,7 +72,7 @@ class TensorSheet:
         if self.tensor.dtype == "float16" and (lanes > 1 or not self.layout.is_image):
             panel.joined = address // 2
         if lanes > 1 or panel.joined is not None:
-            panel.outlines.append((FINE, [address // max(lanes, 2)]))
+            panel.outlines.append((GUTTER, [address // max(lanes, 2)]))
 
     def _sections(self, panel: Panel, member: Array, real: Array) -> tuple[str, Array] | None:
         layout = self.layout

@@ -8,7 +8,7 @@ from gemmlab.arrays import Array
 from gemmlab.kernels.blueprint import Stage
 from gemmlab.kernels.footprint import Cells, Id, Owners
 from gemmlab.views.grids import fills
-from gemmlab.views.grids.panel import FINE, STRONG, Panel
+from gemmlab.views.grids.panel import FINE, GUTTER, Panel
 
 
 def attach_owners(panel: Panel, owners: Owners) -> None:
@@ -21,7 +21,7 @@ def paint_owners(panel: Panel, owners: Owners, real: Array) -> None:
     group, local = owners
     attach_owners(panel, owners)
     panel.fill = fills.by_group(group, np.where(real, local.sum(axis=0) % 2 * 2, 3))
-    panel.outlines += [(FINE, [*group, *local]), (STRONG, list(group))]
+    panel.outlines += [(FINE, [*group, *local]), (GUTTER, list(group))]
 
 
 def light_owner(panel: Panel, owners: Owners, group: Id, local: Id) -> None:

@@ -12,9 +12,12 @@ from gemmlab.views.grids import fills
 from gemmlab.views.grids.sheets import LANE, Sheet, Window
 
 #: The weights of the line between two cells.
-NO_LINE, HAIRLINE, FINE, STRONG = range(4)
+NO_LINE, HAIRLINE, FINE, STRONG, GUTTER = range(5)
 #: Sizes on the screen, in pixels.
 CHARACTER_WIDTH, _LINE_HEIGHT, _DENSEST_LINES = 7, 15, 7
+
+#: A vector is drawn at least this thick, so that it can be seen and pointed at.
+THINNEST = 16
 
 #: A position along one side of a panel, in samples, and the text there.
 Tick = tuple[float, str]
@@ -54,6 +57,11 @@ class Panel:
     def full(self, raster: Array) -> Array:
         return np.broadcast_to(raster, self.window.shape)
 
+    def sides(self, cell: float | None = None) -> tuple[float, float]:
+        """A sample's height and width in pixels."""
+        height, width = (max(cell or self.cell, THINNEST / count) for count in self.window.shape)
+        return height, width
+
     @property
     def shown_fill(self) -> Array:
         return np.where(self.inside, self.fill, fills.BLANK)
@@ -66,12 +74,11 @@ class Panel:
             left[~self._changes([self.joined])[0]] = NO_LINE
         for weight, rasters in self.outlines:
             changes = self._changes(rasters)
-            if np.maximum(*changes).mean() * _DENSEST_LINES <= self.cell * (
-                1.5 - 0.5 * (weight - 2)
-            ):
+            is_crowded = max(each.mean() for each in changes) * _DENSEST_LINES > self.cell
+            if not is_crowded:
                 left[changes[0]], top[changes[1]] = weight, weight
         left[:, 0] = top[0] = NO_LINE
-        return left, top
+        return left * self.inside, top * self.inside
 
     def _changes(self, rasters: Sequence[Array]) -> tuple[Array, Array]:
         left, top = np.zeros((2, *self.window.shape), bool)
@@ -98,14 +105,16 @@ class Panel:
         return self.index[self.row_axis][:, 0] if self.row_axis else np.zeros(0, int)
 
     def row_ticks(self) -> list[Tick]:
-        return _ticks(self.row_labels(), _LINE_HEIGHT / self.cell)
+        ticks = _ticks(self.row_labels(), _LINE_HEIGHT / self.sides()[0])
+        return [tick for tick in ticks if self.inside[int(tick[0])].any()]
 
     def column_ticks(self) -> list[Tick]:
         labels, prefix = self.index[self.column_axis][0], ""
         if self.row_axis == self.column_axis:
             labels, prefix = labels - labels[0], "+"
-        room = CHARACTER_WIDTH * (len(f"{prefix}{labels.max()}") + 1) / self.cell
-        return [(place, prefix + text) for place, text in _ticks(labels, room)]
+        room = CHARACTER_WIDTH * (len(f"{prefix}{labels.max()}") + 1) / self.sides()[1]
+        ticks = _ticks(labels, room)
+        return [(at, prefix + text) for at, text in ticks if self.inside[:, int(at)].any()]
 
     def marks(self) -> list[tuple[int, int, str]]:
         """Where each section starts, with its name. Crowded ones are left out."""

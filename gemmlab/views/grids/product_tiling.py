@@ -22,6 +22,7 @@ from gemmlab.views.grids.owners import among, id_at, light_owner, paint_owners, 
 from gemmlab.views.grids.panel import FINE, Panel
 from gemmlab.views.grids.scene import Control, Key, Scene, State, choice
 from gemmlab.views.grids.sheets import (
+    MOST_SAMPLES,
     Span,
     Window,
     plain_sheet,
@@ -98,7 +99,7 @@ class ProductTiling:
         light_owner(c, owners, selection.group, selection.local)
         scene.kind, scene.step = "product", selection.step
         scene.panels = [c, *(panel for panel, _ in inputs)]
-        scene.stacks = arrange(scene.panels, candidates, BESIDE_FACTS)
+        scene.stacks = arrange(scene.panels, candidates, BESIDE_FACTS, "AB" if packed else "")
         storage = [key for i in (0, 1) for key in sides[i].legend(inputs[i][0])]
         scene.legend = [*self._legend(c), *dict.fromkeys(storage)]
         scene.detail |= {
@@ -116,6 +117,7 @@ class ProductTiling:
     def _window(self, state: State, packed: bool) -> Window:
         _, rows, columns = self._writes(_FIRST)
         side = min(max(2 * next_power_of_two(isqrt(rows.size * columns.size)), 32), 256)
+        side = max(side, 64) if min(self._sheet.packed_shape) <= 4 else side
         opening = [size if size <= 2 * side else side for size in self._sheet.packed_shape]
         box = list(state.windows.get("C", [0, 0, *opening]))
         if not packed and state.moved in ("A", "B") and state.moved in state.windows:
@@ -124,7 +126,7 @@ class ProductTiling:
         return window_on(self._sheet, box)
 
     def _output_panel(self, member: int, window: Window) -> tuple[Panel, Owners]:
-        caption = f"{format_shape((self._m, self._n))}, by workgroup"
+        caption = format_shape((self._m, self._n))
         panel = Panel("C", self._c.name, caption, self._sheet, window)
         m, n = panel.index["m"], panel.index["n"]
         owners = self._footprint.owner(member, m, n)
@@ -158,13 +160,18 @@ class ProductTiling:
         )
 
     def _k_span(self, window: Window, selection: _Selection, state: State) -> Span:
-        thin = min(window.shape) <= 4
-        extent = max(2 * selection.k_step, 32 if thin else max(window.shape) // 3, 16)
+        most = _MOST_K_SAMPLES
+        extent = max(
+            2 * selection.k_step, 32 if min(window.shape) <= 4 else max(window.shape) // 3, 16
+        )
         extent = self._k if self._k <= 1.5 * extent else next_power_of_two(extent + 1) // 2
+        if self._sharing and self._sharing.items > 1:  # no item's share may fall between samples
+            most = min(max(self._sharing.items, 64), MOST_SAMPLES)
+            extent = min(extent, most * selection.k_step // self._sharing.items)
         start = selection.k_now.start // max(extent, 1) * extent
         if state.moved in state.windows and state.moved in ("A", "B", "C") and "A" in state.windows:
             start = state.windows["B"][0] if state.moved == "B" else state.windows["A"][1]
-        return span_within(max(self._k, 1), start, extent, most=_MOST_K_SAMPLES + 16 * thin)
+        return span_within(max(self._k, 1), start, extent, most=most)
 
     def _logical_panels(
         self, window: Window, selection: _Selection, state: State
@@ -241,7 +248,7 @@ class ProductTiling:
 
         def number(axis: int, sample: tuple[int, int], whole_group: bool) -> int:
             local = None if whole_group else id_at(owners[1], sample)
-            indices = self._lines(member, id_at(owners[0], sample), local)[axis - 1]
+            indices = self._lines(axis, member, id_at(owners[0], sample), local)
             return table.setdefault(indices.tobytes(), (len(table), indices))[0]
 
         height, width = c.window.shape
@@ -260,14 +267,17 @@ class ProductTiling:
                     c.data[name] = np.take(numbers, which).reshape(height, width)
         return [runs_of(indices) for _, indices in table.values()]
 
-    def _find_lines(self, member: int, group: Id, local: Id | None) -> tuple[Array, Array]:
-        """The rows and the columns of one member that an item or a group works on."""
-        members, rows, columns = self._writes(group, local)
-        if members.size < 2:
-            return rows, columns
-        owners = self._footprint.owner(member, rows[:, None], columns[None, :])[0]
-        own = (group == owners.T).all(-1).T
-        return rows[own.any(axis=1)], columns[own.any(axis=0)]
+    def _find_lines(self, axis: int, member: int, group: Id, local: Id | None) -> Array:
+        """The rows (axis 1) or columns (axis 2) of one member that an item or a group works on."""
+        footprint = self._footprint
+        if isinstance(footprint, ProductFootprint):
+            return (footprint.rows if axis == 1 else footprint.columns).indices(group, local)
+        cells = self._writes(group, local)
+        if cells[0].size < 2:
+            return cells[axis]
+        owners = footprint.owner(member, *np.ix_(*cells[1:]))[0]
+        lines: Array = cells[axis][(group == owners.T).all(-1).T.any(axis=2 - axis)]
+        return lines
 
     @staticmethod
     def _idle(c: Panel, spans: list[list[list[int]]]) -> Array:

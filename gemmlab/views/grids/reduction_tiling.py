@@ -21,9 +21,10 @@ class ReductionTiling:
     def fill_in(self, scene: Scene, state: State) -> None:
         footprint, packed = self._footprint, bool(state.option("packed", 2))
         source, target = TensorSheet(self._x, packed), TensorSheet(self._y, packed)
-        window = window_on(source.sheet, state.windows.get("X", [0, 0, 48, 64]))
+        window = window_on(source.sheet, state.windows.get("X", [0, 0, 32, 64]))
         x, terms, x_real = source.panel("X", window)
-        scene.selected = window.sample_of(state.selected or (0, 0))
+        opening = np.argwhere(x_real)[min(x_real.sum() // 5, 5)] if x_real.any() else (0, 0)
+        scene.selected = window.sample_of(state.selected or list(opening))
         y_window = self._target_window(target, terms, x_real, scene.selected, state)
         y, results, y_real = target.panel("Y", y_window)
         readers = footprint.reader(*(np.where(x_real, i, 0) for i in terms))
@@ -35,22 +36,23 @@ class ReductionTiling:
         ):
             panel.data = {k: v for k, v in panel.data.items() if not k.startswith("logical.")}
             panel.data |= {"logical.row": index[0], "logical.i": index[1]}
-            panel.outlines = panel.outlines if packed else []
-            storage = list(panel.outlines)
+            storage, panel.outlines = panel.outlines, []
             paint_owners(panel, owners, real)
             panel.fill = np.where(real, panel.fill, fills.PLAIN)
-            panel.outlines = storage if packed and storage else panel.outlines
+            panel.outlines += storage if packed else []
             if x_real[scene.selected]:
                 light_owner(panel, owners, *(id_at(ids, scene.selected) for ids in readers))
-        x.caption += ", by the workgroup that reads"
+
         scene.kind, scene.panels = "reduction", [x, y]
-        scene.stacks = arrange(scene.panels, [[["X", "Y"]], [["X"], ["Y"]]], BESIDE_FACTS)
+        scene.stacks = arrange(scene.panels, [[["X", "Y"]], [["X"], ["Y"]]], BESIDE_FACTS, ["Y"])
         scene.controls = [
             *scene.controls,
             choice("packed", "Picture", int(packed), ["logical", "packed"]),
         ]
         scene.legend = [
-            Key("a hue per workgroup", fills.by_category(np.arange(3)).tolist()),
+            Key(
+                "a hue per workgroup that reads or writes", fills.by_category(np.arange(3)).tolist()
+            ),
             Key("the item's cells; its group is framed", [fills.ITEM_NOW]),
             *dict.fromkeys(source.legend(x) + target.legend(y)),
         ]

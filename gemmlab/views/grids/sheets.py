@@ -50,7 +50,8 @@ def folded_sheet(sizes: Mapping[str, int], *, width: int = 0, texels: bool = Fal
         lanes_down, lanes = [Digit(LANE, 2, unit=2)], [Digit(LANE, 2)]
     cell_width = lanes[0].count if lanes else 1
     length, height = across.count * cell_width, math.prod(digit.count for digit in down)
-    if not width and length > 48 and length > 8 * height and height < 16:
+    longest = 128 if texels else 80  # an image should keep its shape for as long as it can
+    if not width and length > longest and length > 8 * height and height < 16:
         width = max((32 if length * height <= 1024 else 64) // cell_width, 1)
     if 0 < width < across.count:
         down.append(Digit(across.axis, cdiv(across.count, width), unit=width))
@@ -58,10 +59,10 @@ def folded_sheet(sizes: Mapping[str, int], *, width: int = 0, texels: bool = Fal
     return Sheet(sizes, down + lanes_down, [across, *lanes])
 
 
-def gallery_sheet(sizes: Mapping[str, int]) -> Sheet:
+def gallery_sheet(sizes: Mapping[str, int], abreast: int = 0) -> Sheet:
     """A stack of matrices, side by side and in rows, so that the whole is not a thin strip."""
     (member, count), (row, height), (column, width) = sizes.items()
-    abreast = min(max(round(math.sqrt(1.5 * count * height / max(width, 1))), 1), max(count, 1))
+    abreast = abreast or min(max(round(math.sqrt(1.5 * count * height / max(width, 1))), 1), count)
     down = [Digit(member, max(cdiv(count, abreast), 1), unit=abreast), _whole(row, height)]
     if abreast == 1:
         return plain_sheet(sizes)
@@ -70,7 +71,10 @@ def gallery_sheet(sizes: Mapping[str, int]) -> Sheet:
 
 def logical_sheet(layout: Layout) -> Sheet:
     sizes = dict(zip(layout.axes, layout.shape, strict=True))
-    return gallery_sheet(sizes) if len(sizes) == 3 and layout.shape[0] > 1 else folded_sheet(sizes)
+    if len(sizes) < 3 or layout.shape[0] <= 1:
+        return folded_sheet(sizes)
+    members, _, width = layout.shape
+    return gallery_sheet(sizes, members if members * width <= 24 else 1)
 
 
 def packed_sheet(layout: Layout) -> Sheet:

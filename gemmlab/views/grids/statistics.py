@@ -73,7 +73,7 @@ def busy_in_last_group(stage: Stage) -> Array:
     # Along each axis the busy items come first.
     first_ids = [last[s.axis] * s.items if s.groups > 1 else 0 for s in spreads]
     along = [
-        first + local[s.axis] < max(s.busy_items, 1)
+        first + local[s.axis] % s.items < max(s.busy_items, 1)
         for s, first in zip(spreads, first_ids, strict=True)
     ]
     return np.asarray(np.logical_and.reduce(along))
@@ -101,15 +101,16 @@ def _segment_facts(blueprint: Blueprint, stage: Stage) -> Iterator[Fact]:
     neighbours = list(_items(stage, NEIGHBOURS))
     who = f"{len(neighbours)} neighbouring items touch" if len(neighbours) > 1 else "1 item touches"
     yield Fact(f"{SEGMENT_BYTES}-byte segments that {who}", "")
-    staged = _is_staged(footprint)
-    readers: Sequence[Id | None] = [None] if staged else neighbours
-    reads = [footprint.reads(_FIRST, local, 0) for local in readers]
-    for name in footprint.inputs:
-        touched = [each[name] for each in reads]
-        how = "per step, whole group" if staged else "per step"
-        if len(footprint.inputs) == 1:
-            touched, how = [_first_load(cells) for cells in touched], "per load"
-        yield _segment_fact(f"{name}, {how}", blueprint.tensor(name), touched)
+    if isinstance(footprint, ReductionFootprint):
+        name, loads = footprint.inputs[0], _first_loads(footprint, neighbours)
+        yield _segment_fact(f"{name}, per load", blueprint.tensor(name), loads)
+    else:
+        staged = _is_staged(footprint)
+        readers: Sequence[Id | None] = [None] if staged else neighbours
+        reads = [footprint.reads(_FIRST, local, 0) for local in readers]
+        for letter, name in zip("AB", footprint.inputs, strict=True):
+            label = f"{letter}, per step" + (", whole group" if staged else "")
+            yield _segment_fact(label, blueprint.tensor(name), [each[name] for each in reads])
     writes = [footprint.writes(_FIRST, local) for local in neighbours]
     yield _segment_fact(f"{footprint.output}, stored", blueprint.tensor(footprint.output), writes)
 
@@ -122,14 +123,17 @@ def _segment_fact(label: str, tensor: Tensor, touched: Sequence[Cells]) -> Fact:
     return Fact(label, f"{count:,} ({used:.0%} used)" if count else "none", hint)
 
 
-def _first_load(cells: Cells) -> Cells:
-    *rows, terms = cells
-    first = terms[:_WIDEST_LOAD]
-    return (*rows, first[first - first[:1] == np.arange(first.size)])
+def _first_loads(footprint: ReductionFootprint, items: Sequence[Id]) -> list[Cells]:
+    """The consecutive terms with which each item starts."""
+    terms, loads = footprint.terms, {}
+    for place, local in {local[terms.axis]: local for local in items}.items():
+        first = terms.indices(_FIRST, local)[:_WIDEST_LOAD]
+        loads[place] = first[first - first[:1] == np.arange(first.size)]
+    return [(footprint.rows.indices(_FIRST, local), loads[local[terms.axis]]) for local in items]
 
 
 def _is_staged(footprint: Footprint) -> bool:
-    return isinstance(footprint, ProductFootprint) and footprint.staged
+    return bool(getattr(footprint, "staged", False))
 
 
 def _items(stage: Stage, most: int | None = None) -> Iterator[Id]:

@@ -75,11 +75,11 @@ class _Launch:
         if busy.all():
             return None
         busy = busy.reshape(-1, busy.shape[-1])
-        busy = busy.T if busy.shape[1] == 1 else busy
+        busy = busy.T if busy.shape[0] > 2 * busy.shape[1] else busy
         sheet = folded_sheet(dict(zip("yx", busy.shape, strict=True)))
-        caption = f"{busy.sum():,} of {busy.size:,} items have work"
+        caption = f"{busy.sum():,} of {busy.size:,} items busy"
         window = window_on(sheet, [0, 0, *sheet.packed_shape])
-        panel = Panel("inset", "The last workgroup", caption, sheet, window)
+        panel = Panel("inset", "Last workgroup", caption, sheet, window)
         panel.hatched = ~busy[tuple(np.where(panel.inside, i, 0) for i in panel.index.values())]
         panel.fill = np.where(panel.hatched, fills.IDLE, fills.by_category(0))
         panel.cell = min(_INSET_ROOM[0] / window.shape[1], _INSET_ROOM[1] / window.shape[0], 12)
