@@ -29,12 +29,17 @@ SPACE = {"local_size": [(x, y) for x in SIDES for y in SIDES], **PARAMETERS, "sp
 MACROS = ("LOCAL_X", "LOCAL_Y", "ROWS", "COLUMNS", "DEPTH")
 
 
+def shared_space(job: Job) -> dict[str, object]:
+    """Parameters that are not searched keep the values that the peer's source has."""
+    return {**job.setting.params, **SPACE}
+
+
 def tune_with_peer(job: Job, strategy: str, trials: int, seed: int) -> tuple[gemmlab.Config, int]:
     """The best configuration, and the number of trials that it took."""
     import kernel_tuner
 
     problem, device, launch = job.setting.problem, job.setting.device, job.blueprint.main.launch
-    space = Space(job.setting, SPACE, ())
+    space = Space(job.setting, shared_space(job), ())
     configs = map(space.config, space.open_points(np.arange(space.verdicts.size)))
     allowed = {(*c.local_size, *(c.params[name] for name in PARAMETERS)) for c in configs}
     buffers = {"A": problem.a, "B": problem.b, "C": np.zeros(problem.shape, np.float32)}
@@ -98,7 +103,7 @@ def main() -> None:
         problem,
         "pipelined",
         device=device,
-        space=SPACE,
+        space=shared_space(job),
         trials=options.trials,
         seed=options.seed,
         hooks=Hooks(),

@@ -102,7 +102,8 @@ def test_the_miniature_needs_no_second_compile(shape, opencl):
 
 def test_a_guided_search_keeps_to_its_budget_and_constraints_and_repeats_nothing(opencl):
     problem = gemmlab.Reduce(signs(20000))
-    space = {"local_size": (4, 1), "groups": range(1, 41), "quads": 1, "loads": 1}
+    usual = prepare(problem, "grid_stride", device=opencl).setting.params
+    space = {**usual, "local_size": (4, 1), "groups": range(1, 41)}
     options = {"device": opencl, "space": space, "trials": 14, "seed": 3}
     odd = lambda config: config.params["groups"] % 2  # noqa: E731
     study = gemmlab.tune(problem, "grid_stride", constraints=odd, **options)
@@ -164,7 +165,7 @@ def test_the_code_in_a_study_repeats_it(problem, opencl):
 def test_auto_uses_a_winner_until_it_is_reset_and_stays_right_on_other_shapes(opengl):
     problem = gemmlab.Gemm.random(12, 20, 64)
     space = {"local_size": "2x4", "rows": 4, "columns": 4, "depth": 4, "split_k": 2}
-    study = gemmlab.tune(problem, "pipelined", device=opengl, space=space)
+    study = gemmlab.tune(problem, "pipelined", device=opengl, space=space, trials=1)
     before = prepare(problem, device=opengl).setting.config
     study.use_for_auto()
     try:
@@ -196,7 +197,7 @@ def test_leaders_take_turns_in_a_rotating_order():
         ({"constraints": ["rows < 8"]}, "must be functions of a Config"),
         ({"constraints": [lambda config: config.rows]}, "a constraint raised AttributeError"),
         ({"constraints": [lambda config: None]}, "returned None"),
-        ({"constraints": [lambda config: False]}, "leave no configuration"),
+        ({"variant": "naive", "constraints": [lambda config: False]}, "leave no configuration"),
         ({"precision": "fp16"}, "not in fp16"),
         ({"variant": "grid_stride"}, "is a reduce kernel"),
         ({"path": 3}, "path must be the name of a file"),

@@ -12,12 +12,19 @@ from gemmlab.tuning.space import Space
 GPU = imaginary_gpu()
 
 
-def space_of(shape, narrowed=None, variant="pipelined"):
+def space_of(shape, narrowed, variant="pipelined"):
     m, n, k = shape
     zero = np.float32(0)
     problem = gemmlab.Gemm(np.broadcast_to(zero, (m, k)), np.broadcast_to(zero, (k, n)))
     setting = resolve(problem, variant, GPU).setting
-    return Space(setting, narrowed, ()), setting
+    # Any further parameters keep their defaults.
+    varied = ("rows", "columns", "depth", "split_k", *narrowed)
+    held = [name for name in setting.params if name not in varied]
+
+    def is_held(config):
+        return all(config.params[name] == setting.params[name] for name in held)
+
+    return Space(setting, narrowed, is_held), setting
 
 
 def open_configs(space):
