@@ -51,9 +51,7 @@ def main() -> None:
     options = parser.parse_args()
     start = time.perf_counter()
     gemmlab.run(gemmlab.Gemm.random(*[options.size] * 3))
-    print(
-        f"{gemmlab.devices()[0]}: a new process's first run took {time.perf_counter() - start:.2f} s"
-    )
+    print(f"{gemmlab.devices()[0]}: the very first run took {time.perf_counter() - start:.2f} s")
     for size in (options.size, round(options.size * 10 ** (1 / 3))):
         first, later, added = measure(size, options.repeats)
         print(

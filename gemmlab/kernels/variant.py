@@ -12,7 +12,7 @@ from gemmlab.errors import ConfigError
 from gemmlab.kernels.blueprint import Blueprint
 from gemmlab.kernels.config import Config, Value, plain_params
 from gemmlab.kernels.defaults import stored_default
-from gemmlab.problems import PRECISIONS, Precision, Problem
+from gemmlab.problems import PRECISIONS, Precision, Problem, Reduce
 from gemmlab.runtime.device import BACKENDS, Device
 from gemmlab.runtime.plan import Source
 from gemmlab.sizes import format_shape, parse_shape
@@ -148,7 +148,9 @@ class Setting(Generic[P]):
 
     @property
     def native_half(self) -> bool:
-        return self.precision.half_sums and "half_arithmetic" in self.device.features
+        # A maximum rounds nothing, and NVIDIA's GLSL compiler garbles one taken in half.
+        sums = not (isinstance(self.problem, Reduce) and self.problem.op == "max")
+        return sums and self.precision.half_sums and "half_arithmetic" in self.device.features
 
     def source(
         self,

@@ -14,7 +14,7 @@ from gemmlab.runtime.backend import POISON, Backend, Memory, Program, Step
 from gemmlab.runtime.device import Device, Limits
 from gemmlab.runtime.guards import GUARD_BYTES, NAN_WORD, OUTPUT_GUARD_WORD, as_poison
 from gemmlab.runtime.limits import check_local_memory
-from gemmlab.runtime.plan import Launch, Resource, Use
+from gemmlab.runtime.plan import Launch, Resource, Source, Use
 from gemmlab.sizes import format_shape
 
 _SM_90A_MARK = "//sm_90a "
@@ -142,6 +142,8 @@ class OpenCL(Backend):
                 program = self._for_sm_90a(program)
         except cl.Error as error:
             log = _build_log(str(error), launch.source.filename)
+            if "NVIDIA" in self._device.vendor:  # its messages ignore #line
+                log = _counted_from_body(log, launch.source)
             raise launch.source.rejected(log) from None
         names = program.get_info(cl.program_info.KERNEL_NAMES).split(";")
         if launch.entry not in names:
@@ -266,6 +268,16 @@ def _build_log(message: str, filename: str) -> str:
     """The compiler's own words, without pyopencl's frame or the driver's temporary file."""
     log = re.sub(r"(?s)^.*?Build on <pyopencl.*?>:\n|\n\(options: .*", "", message)
     return re.sub(r"(?:\S*[/\\]\S*\.cl|<kernel>|<source>|input\.cl)(?=:\d)", filename, log).strip()
+
+
+def _counted_from_body(log: str, source: Source) -> str:
+    before = source.text.count("\n") - source.body.count("\n")
+
+    def renumber(place: re.Match[str]) -> str:
+        line = int(place[1])
+        return f"{source.filename}:{line - before}" if line > before else f"prelude:{line}"
+
+    return re.sub(rf"{re.escape(source.filename)}:(\d+)", renumber, log)
 
 
 BACKEND = OpenCL

@@ -6,9 +6,7 @@ uniform float divisor;
 #if MAXIMUM
 #define IDENTITY uintBitsToFloat(0xFF800000u)
 // Not max(), which may drop NaN where NumPy keeps it.
-real JOIN(real a, real b) {
-    return isnan(float(a)) || isnan(float(b)) ? a + b : real(max(float(a), float(b)));
-}
+real JOIN(real a, real b) { return isnan(a) || isnan(b) ? a + b : max(a, b); }
 real4 JOIN4(real4 a, real4 b) {
     return real4(JOIN(a.x, b.x), JOIN(a.y, b.y), JOIN(a.z, b.z), JOIN(a.w, b.w));
 }

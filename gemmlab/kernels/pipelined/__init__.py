@@ -28,7 +28,7 @@ class Pipelined(Variant):
         Parameter("rows", (4, 8, 16), 4, "rows of C per work-item"),
         Parameter("columns", (4, 8, 16), 4, "columns of C per work-item"),
         Parameter("depth", (4, 8, 16, 32), 8, "length of K that one local tile holds"),
-        Parameter("k_per_turn", (2, 4, 8, 16), 8, "values of k in one turn of the inner loop"),
+        Parameter("lead", (0, 1, 2, 3), 0, "values of k still to go when the next tile is stashed"),
         Parameter("snake", (False, True), False, "odd rows run backwards, to reuse a register"),
         SPLIT_K,
     )

@@ -17,7 +17,6 @@
 #define ITEMS (LOCAL_X * LOCAL_Y)
 #define TILE_M (LOCAL_Y * ROWS)
 #define TILE_N (LOCAL_X * COLUMNS)
-#define K_TURN (K_PER_TURN < DEPTH ? K_PER_TURN : DEPTH)
 #define A_PITCH (TILE_M + 4)  // A is stored transposed; the padding spreads that over the banks
 #define A_QUADS (TILE_M * DEPTH / 4)
 #define B_QUADS (TILE_N * DEPTH / 4)
@@ -108,15 +107,12 @@ KERNEL void pipelined(int M, int N, int K, int a_step, int b_step, int batch, in
         if (k_left >= DEPTH) fetch(&next, A, B, M, N, K, m0, n0, k_left, false, item);
         else fetch(&next, A, B, M, N, K, m0, n0, k_left, true, item);
 
-#pragma unroll 1
-        for (int k = 0; k < DEPTH; k += K_TURN) {
-            UNROLL for (int j = 0; j < K_TURN; j++) {
-                take(&slices[j % 2], a_tiles[now], b_tiles[now], k + j, x, y);
-                multiply(sums, &slices[1 - j % 2]);
-            }
+        UNROLL for (int k = 0; k < DEPTH; k++) {
+            take(&slices[k % 2], a_tiles[now], b_tiles[now], k, x, y);
+            multiply(sums, &slices[1 - k % 2]);
+            if (k == DEPTH - 1 - LEAD) stash(&next, (__local float *)a_tiles[now ^ 1], b_tiles[now ^ 1], item);
         }
         now ^= 1;
-        stash(&next, (__local float *)a_tiles[now], b_tiles[now], item);
         barrier(CLK_LOCAL_MEM_FENCE);
     } while (k_left > 0);
     multiply(sums, &slices[1]);

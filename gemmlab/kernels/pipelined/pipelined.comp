@@ -115,12 +115,10 @@ void main() {
         if (k_left >= DEPTH) fetch(a_start, b_start, m0, n0, k_left, false);
         else fetch(a_start, b_start, m0, n0, k_left, true);
 
-        // This compiler unrolls all or nothing, so the turns only say where `stash` goes: before
-        // the last one, whose multiplications then hide it.
         for (uint k = 0u; k < DEPTH; k++) {
             take(k % 2u, now, k);
             multiply(1u - k % 2u);
-            if (k == (K_PER_TURN < DEPTH ? DEPTH - K_PER_TURN : DEPTH - 1)) stash(now ^ 1u);
+            if (k == DEPTH - 1 - LEAD) stash(now ^ 1u);
         }
         now ^= 1u;
         barrier();

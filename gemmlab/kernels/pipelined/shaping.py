@@ -40,7 +40,7 @@ class Tile:
 
 
 def _tile(local: tuple[int, int], rows: int, columns: int, depth: int, speed: float) -> Tile:
-    inner = {"k_per_turn": depth, "snake": rows * columns >= 64}
+    inner = {"lead": 0, "snake": rows * columns >= 64}
     return Tile(local, {"rows": rows, "columns": columns, "depth": depth, **inner}, speed)
 
 
