@@ -69,9 +69,36 @@ class StridedLayout(Layout):
         return self._every_slot(np.ascontiguousarray(packed).reshape(-1))[self._slots]
 
     def identify(self, *packed_index: ArrayLike) -> tuple[tuple[Array, ...], Array]:
-        cells = self._first_cells[np.asarray(packed_index[0], np.int64)]
+        addresses = np.asarray(packed_index[0], np.int64)
+        if self._nests:
+            return self._by_division(addresses)
+        cells = self._first_cells[addresses]
         inside = cells < math.prod(self.shape)
         return np.unravel_index(cells * inside, [max(size, 1) for size in self.shape]), inside
+
+    @property
+    def _moving_axes(self) -> list[int]:
+        """The axes along which the address changes, the longest stride first."""
+        moving = [axis for axis, size in enumerate(self.shape) if size > 1 and self.strides[axis]]
+        return sorted(moving, key=lambda axis: -abs(self.strides[axis]))
+
+    @property
+    def _nests(self) -> bool:
+        """Whether each stride clears all the shorter ones, so that division finds a cell."""
+        reach = 0
+        for axis in reversed(self._moving_axes):
+            if abs(self.strides[axis]) <= reach:
+                return False
+            reach += (self.shape[axis] - 1) * abs(self.strides[axis])
+        return self.index is None and 0 not in self.shape
+
+    def _by_division(self, addresses: Array) -> tuple[tuple[Array, ...], Array]:
+        rest, index = addresses - self._address_range[0], [np.zeros_like(addresses)] * 3
+        for axis in self._moving_axes:
+            stride, last = self.strides[axis], self.shape[axis] - 1
+            steps = np.clip(rest // abs(stride), 0, last)
+            rest, index[axis] = rest - steps * abs(stride), steps if stride > 0 else last - steps
+        return tuple(index), rest == 0
 
     @cached_property
     def _table(self) -> tuple[int, ...] | None:
@@ -106,13 +133,18 @@ class StridedLayout(Layout):
         shape = (len(slots), *self.shape[1:])
         return np.ndarray(shape, memory.dtype, memory, start * width, strides)
 
-    def _require_inside(self, size: int) -> None:
+    @property
+    def _address_range(self) -> tuple[int, int]:
+        """The lowest and the highest address of a layout that is not empty."""
         spans = (self._slot_range, *map(range, self.shape[1:]))
         ends = [
             (span[0] * stride, span[-1] * stride)
             for span, stride in zip(spans, self.strides, strict=True)
         ]
-        lowest, highest = self.offset + sum(map(min, ends)), self.offset + sum(map(max, ends))
+        return self.offset + sum(map(min, ends)), self.offset + sum(map(max, ends))
+
+    def _require_inside(self, size: int) -> None:
+        lowest, highest = self._address_range
         if lowest < 0 or highest >= size:
             raise ConfigError(
                 f"the strides reach addresses {lowest} to {highest} in a buffer of {size} cells"

@@ -132,6 +132,16 @@ def test_strided_packing_locating_and_identifying_agree(layout):
     np.testing.assert_array_equal(np.ravel_multi_index(index, layout.shape)[used], first_cells)
 
 
+def test_a_huge_view_is_identified_without_a_table_of_its_addresses():
+    side = 1 << 20
+    shape, strides = {"g": 1, "m": side, "k": side}, (0, -2, 2 * side)
+    layout = StridedLayout(shape, strides, 2 * side**2, offset=2 * side - 1)
+    address = layout.address(0, 5, side - 7)
+    index, inside = layout.identify([address, address - 1])
+    assert [axis[0] for axis in index] == [0, 5, side - 7]
+    assert inside.tolist() == [True, False]
+
+
 def test_an_empty_strided_layout_is_all_padding():
     layout = StridedLayout({"g": 1, "m": 2, "k": 0}, (0, 0, 1), 3)
     assert layout.pack(np.empty((1, 2, 0)), padding=7).tolist() == [7, 7, 7]
