@@ -43,7 +43,10 @@ export class Painting {
     };
     const rectangles = pen.fill((r, c) => (filled(r, c) ? theme.fills[filled(r, c)] : null));
     for (const each of rectangles) pen.context.drawImage(this.lines.canvas, ...each, ...each);
-    if (lights.includes(LIGHT.framed)) pen.outline(lights, theme.ink, cell < 6 ? 2 : 3);
+    if (lights.includes(LIGHT.framed)) {
+      pen.outline(lights, theme.paper, cell < 6 ? 4 : 6);
+      pen.outline(lights, theme.ink, cell < 6 ? 2 : 3);
+    }
     const selected = lights.map((light) => Number(light === LIGHT.itemNow || light === LIGHT.spot));
     // One cell among many colours needs a halo to be found from the back of a room.
     const isLone = lights.reduce((count, light) => count + Number(light > 0), 0) === 1;

@@ -137,6 +137,7 @@ class _Canvas:
         lines(_borders(left == STRONG, top == STRONG), theme.ink, 1.6)
         lines(_outline(panel.inside), theme.muted, 1)
         if panel.framed is not None:
+            lines(_outline(panel.framed), theme.paper, 5)
             lines(_outline(panel.framed), theme.ink, 2.5)
         is_selection = (
             (lit == fills.ITEM_NOW) | (lit >= fills.FIRST_ERROR) | (lit == fills.UNWRITTEN)

@@ -34,7 +34,7 @@ def encode_raster(raster: Array) -> dict[str, Any]:
         raster = raster[:1]
     if (raster == raster[:, :1]).all():
         raster = raster[:, :1]
-    base, kind = 0, "f4"
+    base, kind = 0, "f8" if raster.dtype == np.float64 else "f4"
     if raster.dtype.kind != "f":
         base = int(raster.min())
         raster = raster.astype(np.int64) - base

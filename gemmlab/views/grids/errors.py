@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gemmlab.arrays import Array, rounded
+from gemmlab.arrays import Array
 from gemmlab.kernels.blueprint import Stage, Tensor
 from gemmlab.kernels.footprint import Owners, ProductFootprint
 from gemmlab.problems import Gemm
@@ -137,8 +137,8 @@ class ErrorPicture(Picture):
         panel.values = self._output[cell]
         panel.data = {
             "flat": np.ravel_multi_index(cell, self._shape),
-            "expected": rounded(self._expected[cell], np.float32),
-            "ratio": np.where(ratios == _UNBOUNDED, np.inf, ratios),
+            "expected": self._expected[cell],
+            "ratio": np.where(ratios == _UNBOUNDED, np.float32(np.inf), ratios),
         }
         attach_owners(panel, owners)
         panel.outlines.append((FINE, list(owners[0])))

@@ -25,11 +25,13 @@ def paint_owners(panel: Panel, owners: Owners, real: Array) -> None:
 
 
 def light_owner(panel: Panel, owners: Owners, group: Id, local: Id) -> None:
-    in_group, is_item = (
-        (own == ids.T).all(-1).T for ids, own in zip(owners, (group, local), strict=True)
-    )
+    in_group, is_item = has_id(owners[0], group), has_id(owners[1], local)
     panel.framed = in_group & panel.inside
     panel.lit = np.where(in_group & is_item & ~panel.hatched, fills.ITEM_NOW, fills.BLANK)
+
+
+def has_id(ids: Array, wanted: Id) -> Array:
+    return np.asarray(np.all(np.moveaxis(ids, 0, -1) == np.array(wanted), axis=-1))
 
 
 def id_at(ids: Array, sample: tuple[int, int]) -> Id:

@@ -61,7 +61,7 @@ def _overflow(evidence: Evidence, count: int) -> str | None:
 
 def _place(evidence: Evidence, count: int) -> str | None:
     wrong = evidence.wrong
-    hit = [wrong.any(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
+    hit = [np.asarray(wrong.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     members = None if hit[0].all() else _lines(hit[0], "batch member")
     suffix = f" of {members}" if members else ""
     if edge := _ragged_edge(wrong[hit[0]], count, evidence.tiles):

@@ -18,7 +18,7 @@ from gemmlab.sizes import format_shape, next_power_of_two
 from gemmlab.views.grids import fills
 from gemmlab.views.grids.arranging import BESIDE_FACTS, arrange
 from gemmlab.views.grids.memory import TensorSheet
-from gemmlab.views.grids.owners import among, id_at, light_owner, paint_owners, runs_of
+from gemmlab.views.grids.owners import among, has_id, id_at, light_owner, paint_owners, runs_of
 from gemmlab.views.grids.panel import FINE, Panel
 from gemmlab.views.grids.scene import Control, Key, Scene, State, choice
 from gemmlab.views.grids.sheets import (
@@ -40,6 +40,7 @@ _FIRST: Id = (0, 0, 0)
 class _Selection:
     """The selected cell's workgroup and item, and their walk along K."""
 
+    member: int
     group: Id
     local: Id
     step: int
@@ -151,6 +152,7 @@ class ProductTiling:
         walker = None if self._sharing else local
         k, first = (footprint.reads(group, walker, s)[self._a.name][2] for s in (None, 0))
         return _Selection(
+            member,
             id_at(owners[0], sample),
             id_at(owners[1], sample),
             min(max(step, 0), max(footprint.steps - 1, 0)),
@@ -232,15 +234,18 @@ class ProductTiling:
         if self._sharing:
             k = index[2 - operand] - selection.k.start
             panel.data["sharer"] = self._sharing.owner(np.maximum(k, 0))[1]
-        panel.lit = np.zeros(panel.window.shape, int)
+        footprint, panel.lit = self._footprint, np.zeros(panel.window.shape, int)
         for local, step, fill in (
             (None, None, fills.GROUP_EVER),
             (None, selection.step, fills.GROUP_NOW),
             (selection.local, None, fills.ITEM_EVER),
             (selection.local, selection.step, fills.ITEM_NOW),
         ):
-            reads = self._footprint.reads(selection.group, local, step)
-            panel.lit[among(index, reads[self._footprint.inputs[operand]])] = fill
+            cells = list(footprint.reads(selection.group, local, step)[footprint.inputs[operand]])
+            # A group can reach into other members, and only the chosen one is drawn.
+            cells[0] = np.array([selection.members[operand]])
+            cells[1 + operand] = self._lines(1 + operand, selection.member, selection.group, local)
+            panel.lit[among(index, tuple(cells))] = fill
 
     def _spans(self, member: int, c: Panel, owners: Owners) -> list[list[list[int]]]:
         """The distinct sets of rows and columns; rasters on `c` say whose each one is."""
@@ -276,7 +281,7 @@ class ProductTiling:
         if cells[0].size < 2:
             return cells[axis]
         owners = footprint.owner(member, *np.ix_(*cells[1:]))[0]
-        lines: Array = cells[axis][(group == owners.T).all(-1).T.any(axis=2 - axis)]
+        lines: Array = cells[axis][has_id(owners, group).any(axis=2 - axis)]
         return lines
 
     @staticmethod

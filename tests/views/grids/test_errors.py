@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 
 import gemmlab
 from gemmlab.runner import job_of
 from gemmlab.views.grids import fills
+from gemmlab.views.grids.encoding import encode_scene
 from gemmlab.views.grids.patterns import Evidence, describe_pattern
 from gemmlab.views.grids.scene import State
 from gemmlab.views.pictures import ErrorPicture
@@ -83,6 +86,7 @@ def test_one_bad_cell_shows_at_any_zoom_and_is_traced_to_its_item(opencl):
         scene = picture.scene(State({"close": close}))
         panel = scene.panel("errors")
         assert panel.window.is_sampled == (not close)
+        assert len(json.dumps(encode_scene(scene))) < 600_000
         assert np.argwhere(panel.shown_fill == fills.UNWRITTEN).tolist() == [list(scene.selected)]
         assert panel.data["flat"][scene.selected] == (2 * 700 + 333) * 700 + 613
 

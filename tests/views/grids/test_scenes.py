@@ -210,6 +210,19 @@ def test_the_last_group_s_busy_items_are_those_that_read(variant):
         assert is_busy == all(map(len, reads))
 
 
+@pytest.mark.parametrize("variant", gemmlab.variants("gemm"), ids=lambda v: v.name)
+def test_the_lit_cells_are_those_that_the_footprint_reads(variant):
+    found = subject(variant, Gemm.random(13, 11, 9))
+    footprint = found.blueprint.main.footprint
+    scene = TilingPicture(found.setting, found.blueprint).scene(State(selected=(12, 7)))
+    group, local = (tuple(ids.tolist()) for ids in footprint.owner(0, 12, 7))
+    for name, tensor in zip("AB", footprint.inputs, strict=True):
+        lit = scene.panel(name).lit
+        for cells, reader, step in ((lit == fills.ITEM_NOW, local, 0), (lit > 0, None, None)):
+            _, rows, columns = footprint.reads(group, reader, step)[tensor]
+            assert np.argwhere(cells).tolist() == [[r, c] for r in rows for c in columns]
+
+
 def test_each_piece_of_a_cut_image_can_be_chosen():
     gpu = imaginary_gpu()
     small = replace(gpu, limits=replace(gpu.limits, max_image_2d=(16, 16)))
