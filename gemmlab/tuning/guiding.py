@@ -15,7 +15,7 @@ from gemmlab.arrays import Array
 from gemmlab.tuning.space import Point, Space, Verdict, is_unordered
 
 _RANDOM_TRIALS = 8
-_PROPOSALS, _NEAREST = 2, 32
+_PROPOSALS, _NEAREST = 2, 20
 _LEADERS = 3
 #: The model's cost grows with the cube of the trials, so it learns from the fastest only.
 _MOST_LESSONS = 200
@@ -72,10 +72,16 @@ class Guide:
             for point, speed in zip(tried, speeds, strict=True)
         )
         for _ in range(_PROPOSALS):
-            wanted = study.ask(distributions).params
+            asked = study.ask(distributions).params
+            # Far from every tried point most are refused, and each look costs a blueprint.
+            wanted = np.clip(
+                [asked[name] for name in distributions], np.min(tried, 0), np.max(tried, 0)
+            )
             places = np.ix_(*map(np.arange, self._space.shape))
-            distances = sum(np.square(each - wanted[str(axis)]) for axis, each in enumerate(places))
-            order = self.shuffled[np.argsort(np.ravel(distances)[self.shuffled], kind="stable")]
+            distances = sum(np.square(each - wanted[axis]) for axis, each in enumerate(places))
+            # As bytes, which NumPy sorts in linear time.
+            capped = np.minimum(np.ravel(distances), 255).astype(np.uint8)
+            order = self.shuffled[np.argsort(capped[self.shuffled], kind="stable")]
             yield from itertools.islice(self._space.open_points(order), _NEAREST)
 
     def _neighbours(self, point: Point) -> Iterator[Point]:

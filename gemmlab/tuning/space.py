@@ -66,6 +66,7 @@ class Space:
         self.verdicts: Array = np.zeros(self.shape, np.uint8)
         #: Of each point that can be launched, what decides its speed on most devices.
         self.traits: dict[Point, Array] = {}
+        self._groups: dict[Point, int] = {}
         self._launches: set[int] = set()
         self._follows_rules = True
         self._rule_out_local_sizes()
@@ -150,11 +151,14 @@ class Space:
         config = self.config(point)
         if not all(_holds(constraint, config) for constraint in self.constraints):
             return Verdict.OUTSIDE
+        if self._splits_needlessly(point, config):
+            return Verdict.FUTILE
         try:
             blueprint = draw_up(replace(self._default, config=config)).blueprint
         except ConfigError:
             return Verdict.REFUSED
         self.traits[point] = _traits(blueprint)
+        self._groups[point] = math.prod(blueprint.main.launch.groups)
         is_default = config == self._default.config
         if self._follows_rules and not is_default and self._is_futile(config, blueprint):
             return Verdict.FUTILE
@@ -164,6 +168,19 @@ class Space:
             return Verdict.OUTSIDE
         self._launches.add(launches)
         return Verdict.OPEN
+
+    def _splits_needlessly(self, point: Point, config: Config) -> bool:
+        """Whether the same point fills the device with K unsplit, which spares a blueprint."""
+        parts, needed = config.params.get("split_k", 1), self._default.params.get("split_k", 1)
+        if not self._follows_rules or "split_k" in self.named or parts <= needed:
+            return False
+        axis = self._axes + list(self._default.variant.parameters).index("split_k")
+        unsplit = (*point[:axis], 0, *point[axis + 1 :])
+        if unsplit == point:
+            return False
+        self.verdict(unsplit)
+        busy = _GROUPS_PER_UNIT * self._default.device.limits.compute_units
+        return self._groups.get(unsplit, 0) >= busy
 
     def _is_futile(self, config: Config, blueprint: Blueprint) -> bool:
         """Rules of thumb. None applies to what the user listed."""
