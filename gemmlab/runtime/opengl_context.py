@@ -13,7 +13,7 @@ import psutil
 
 from gemmlab.errors import DeviceError
 from gemmlab.runtime.device import Device, Limits
-from gemmlab.runtime.limits import GUARD_BYTES
+from gemmlab.runtime.guards import GUARD_BYTES
 
 _WINDOW_SYSTEM = -1  # in place of an EGL device index: the platform's own kind of context
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "microsoft basic")

@@ -109,6 +109,11 @@ def test_an_overrun_is_reported_and_the_damaged_worker_is_replaced(device):
     assert worker_for(device).pid != damaged
 
 
+@pytest.mark.parametrize("stray", ["Y[i + 8] = X[i + 8] * 2.0f;", "Y[i + 8] += 1.0f;"])
+def test_an_overrun_is_seen_although_it_hands_on_a_guards_own_nan(device, stray):
+    assert "8 values past the end of Y" in execute(device, statement_plan(device, stray)).faults[0]
+
+
 def test_an_underrun_is_reported_on_opencl(opencl):
     outcome = execute(opencl, statement_plan(opencl, "Y[i + number] = X[i];", number=-2))
     assert "wrote 2 values before the start of Y" in outcome.faults[0]
