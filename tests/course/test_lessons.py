@@ -41,11 +41,11 @@ def test_there_are_eleven_lessons_and_each_has_its_exercise_in_both_languages():
 
 @each_lesson
 def test_a_lesson_has_its_parts_in_order_working_links_and_no_outputs(lesson):
-    prose = "\n".join(cell.source for cell in cells(lesson, "markdown"))
+    prose = "\n".join(cell["source"] for cell in cells(lesson, "markdown"))
     parts = re.findall(r"(?m)^(?:## |\*\*(?=Goal))([\w ]+)", prose)
     assert parts == ["Goal", "Predict", "Try it", "What happened", "Exercise"]
     assert all((lesson.parent / link).exists() for link in re.findall(r"\]\((.*?)\)", prose))
-    assert not any(cell.outputs or cell.execution_count for cell in cells(lesson, "code"))
+    assert not any(cell["outputs"] or cell["execution_count"] for cell in cells(lesson, "code"))
 
 
 @each_lesson

@@ -227,7 +227,7 @@ def test_stored_operands_bring_the_prelude_and_every_precision(device):
     source = changed(
         NAIVE[device.backend],
         *declarations[device.backend],
-        ("float sum = 0.0f", "real sum = 0.0f"),
+        ("float sum = 0.0f", "real sum = " + {"opencl": "0", "opengl": "real(0)"}[device.backend]),
         ("sum += A[m * K + k] * B[k * N + n]", "sum = MAD(LOAD(A, m*K+k), LOAD(B, k*N+n), sum)"),
         ("C[m * N + n] = sum", "STORE(C, m * N + n, sum)"),
     )

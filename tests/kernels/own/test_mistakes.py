@@ -8,6 +8,7 @@ import pytest
 import gemmlab
 from gemmlab import CompileError, ConfigError, DeviceError, Gemm, custom
 from gemmlab.kernels.own import custom_from_file
+from gemmlab.runner import job_of
 from tests.own_kernels import NAIVE, ROW_SUM, TREE, changed, line_of
 
 RAGGED = Gemm.random(19, 13, 7)
@@ -139,7 +140,8 @@ def test_a_missing_row_guard_is_an_overrun(device):
 def test_a_kernel_that_spoils_its_input_spoils_no_later_run(opencl):
     source = changed(CL, ("const float *A", "float *A"), ("= sum;", "= sum; A[0] = 1e6f;"))
     assert still_works(opencl)
-    assert not gemmlab.run(RAGGED, custom(source)).check.ok
+    spoiling = job_of(gemmlab.run(RAGGED, custom(source)))
+    assert spoiling.execute(["A"]).arrays["A"].flat[0] == 1e6
     assert still_works(opencl)
 
 
