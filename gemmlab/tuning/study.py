@@ -96,7 +96,7 @@ class Study:
             return "No trial gave a right result."
         lead = "Fastest" if self.finished else "Fastest so far"
         text = f"{lead}: {best.config} on {best.device.id}, {best.timing}"
-        name = "the default" if self.kind == "tune" else baseline and baseline.config.variant
+        name = "the default" if self.kind == "tune" else baseline and _told_apart(baseline, best)
         if baseline is best and self.kind == "tune":
             text += ", which is the default"
         elif baseline and baseline is not best and baseline not in ties and best.seconds:
@@ -211,6 +211,15 @@ def study_of(
 
 def fastest_first(trials: Iterable[Trial]) -> list[Trial]:
     return sorted((trial for trial in trials if trial.ok), key=lambda trial: trial.seconds)
+
+
+def _told_apart(trial: Trial, other: Trial) -> str:
+    """The variant's name, with what else sets `trial` apart."""
+    mine, theirs = trial.config, other.config
+    precision = f" in {mine.precision}" * (mine.precision != theirs.precision)
+    device = f" on {trial.device.id}" * (trial.device != other.device)
+    is_clear = precision or device or mine.variant != theirs.variant
+    return f"{mine.variant}{precision}{device}" if is_clear else str(mine)
 
 
 def _beats(one: Trial, other: Trial) -> bool:

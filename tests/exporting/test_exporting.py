@@ -42,7 +42,7 @@ def with_nan():
 CASES = {
     "half images, scatter and epilogue": (scattered, "image_tile", {"precision": "mixed"}),
     "two stages": (scattered, "pipelined", {"local_size": (4, 4), "params": {"split_k": 2}}),
-    "a reduction with NaN": (with_nan, "grid_stride", {"params": {"groups": 4, "quads": 1}}),
+    "a reduction with NaN": (with_nan, "grid_stride", {"params": {"groups": 4}}),
 }
 
 

@@ -156,6 +156,16 @@ def test_a_tie_within_noise_is_called_a_tie(other, is_tie, load):
     assert ("1.20 times as fast as the default" in study.finding) != is_tie
 
 
+def test_a_comparison_names_what_sets_its_baseline_apart(load):
+    listed = records()
+    listed[0]["kind"] = "compare"
+    for leader in listed[-1]["leaders"]:
+        leader["rounds"] = [[2.0 if leader["number"] == 0 else 1.0]] * 9
+    assert f"as fast as {load(listed).baseline.config}." in load(listed).finding
+    of_kind(listed, "trial")[0]["config"]["precision"] = "mixed"
+    assert load(listed).finding.endswith(" in mixed.")
+
+
 def test_a_lucky_trial_that_was_not_timed_again_cannot_win(load):
     listed = records()
     listed[-1]["leaders"] = [{"number": 0, "rounds": [[9.0]] * 3, "stages": {}}]
