@@ -158,11 +158,11 @@ class KernelControls:
         self._variants = {variant.name: variant for variant in variants()}
         self._tunables: dict[Variant, Tunables] = {}
         self._variant = Menu("Variant", "The algorithm", self._set_variant)
-        self._device = Menu("Device", "Where it runs", partial(self._set, "device"))
+        self._device = Menu("Device", "Where it runs", partial(self._set, "device"), "gx-medium")
         self._precision = Menu(
             "Precision", _PRECISION_HELP, partial(self._set, "precision"), "gx-narrow"
         )
-        self._summary = styled(ipywidgets.Label(), "gx-summary")
+        self.summary = styled(ipywidgets.Label(), "gx-summary")
         self._defaults = button(
             "Defaults",
             "Let the variant choose the values in bold again, to suit the shape and the device",
@@ -185,8 +185,8 @@ class KernelControls:
             if variant not in self._tunables:
                 self._tunables[variant] = Tunables(variant, self._change)
             self._tunables[variant].show(state)
-            children += [*self._tunables[variant].widgets, self._defaults, self._summary]
-            self._summary.value = self._summary.tooltip = variant.summary
+            children += [*self._tunables[variant].widgets, self._defaults]
+            self.summary.value = f"{variant.name}: {variant.summary}"
         self._defaults.disabled = not choice.is_tuned
         self.widget.children = tuple(children)
 
@@ -224,6 +224,7 @@ class Controls:
         )
         rows = [self._problem.widget, self._kernel.widget]
         self.widget = styled(ipywidgets.VBox(rows), "gx-controls")
+        self.summary = self._kernel.summary
 
     def show(self, state: State) -> None:
         self._problem.show(state.choice.shape)

@@ -2,12 +2,14 @@
 
 import statistics
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from matplotlib.figure import Figure
 
 from gemmlab.ceilings import measure_ceilings
 from gemmlab.problems import Problem
+from gemmlab.runtime.discovery import devices
 from gemmlab.tuning import Trial
 from gemmlab.tuning.measuring import time_numpy
 from gemmlab.views.charts import precision_chart, roofline_chart, timings_chart
@@ -53,8 +55,8 @@ class TimingsPage(Page):
         trials = [trial for trial in self._trials(state) if trial.problem.kind == problem.kind]
         if kind == "Roofline":  # other shapes belong here: they lie elsewhere under the roofs
             self.say("Measuring the device's multiply-add rate and its bandwidth…", self._bar)
-            devices = dict.fromkeys(trial.device for trial in trials)
-            ceilings = {device: measure_ceilings(device) for device in devices}
+            used = dict.fromkeys(trial.device for trial in trials)
+            ceilings = {device: measure_ceilings(device) for device in used}
             return roofline_chart(trials, ceilings, dark=dark)
         trials = [trial for trial in trials if trial.problem == problem]
         if kind == "Precision":
@@ -64,8 +66,10 @@ class TimingsPage(Page):
 
     def _trials(self, state: State) -> list[Trial]:
         """The latest trial of each configuration: comparisons, searches' winners, then runs."""
+        # A study's record of a device neither equals the live one nor can be opened.
+        live = {device.id: device for device in devices()}
         searched: Iterable[Trial] = (
-            trial
+            replace(trial, device=live[trial.device.id])
             for study in self._searcher.studies
             for trial in (study.trials if study.kind == "compare" else study.ranked[:1])
         )

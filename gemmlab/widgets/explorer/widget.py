@@ -56,7 +56,8 @@ class Explorer(View):
         )
         tabs.select(tab)
         self._status.card.observe(lambda change: self._follow_theme(change["new"]), "dark")
-        parts = [self._controls.widget, self._status.card, self._status.notice, tabs.widget]
+        controls, status = self._controls, self._status
+        parts = [controls.widget, status.card, status.notice, controls.summary, tabs.widget]
         self._widget = styled(ipywidgets.VBox(parts), "gx-explorer")
         session.rerun()
 
