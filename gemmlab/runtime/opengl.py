@@ -23,6 +23,11 @@ from gemmlab.sizes import format_shape
 _WALL_CLOCK, _QUERIES = "wall clock around glFinish", "OpenGL timer queries"
 _LONGEST_QUERY = 4.0  # moderngl reads 32 bits of nanoseconds
 _SENTINEL_BINDING = 15
+_BETWEEN_KERNELS = (
+    moderngl.SHADER_STORAGE_BARRIER_BIT
+    | moderngl.SHADER_IMAGE_ACCESS_BARRIER_BIT
+    | moderngl.TEXTURE_FETCH_BARRIER_BIT
+)
 
 # Runs after the kernel: a loop of two turns takes only one if the driver has cut loops short.
 _SENTINEL = f"""
@@ -172,11 +177,11 @@ class OpenGL(Backend):
 
     def run(self, steps: Sequence[Step], passes: int) -> list[list[float]]:
         self._gl.finish()
-        sequence = list(steps) * passes
+        sequence = [(step, step is steps[-1]) for step in steps] * passes
         seconds = self._time_with_queries(sequence) if self._queries_are_true else None
         self.timing_method = _WALL_CLOCK if seconds is None else _QUERIES
         if seconds is None:
-            seconds = [self._time_with_clock(step) for step in sequence]
+            seconds = [self._time_with_clock(*each) for each in sequence]
         return [seconds[one * len(steps) : (one + 1) * len(steps)] for one in range(passes)]
 
     def take_faults(self) -> list[str]:
@@ -192,13 +197,13 @@ class OpenGL(Backend):
     def close(self) -> None:
         self._context.close()
 
-    def _time_with_clock(self, step: Step) -> float:
+    def _time_with_clock(self, step: Step, is_last: bool) -> float:
         start = time.perf_counter()
-        self._dispatch(*step)
+        self._dispatch(step, is_last)
         self._gl.finish()
         return time.perf_counter() - start
 
-    def _time_with_queries(self, steps: Sequence[Step]) -> list[float] | None:
+    def _time_with_queries(self, steps: Sequence[tuple[Step, bool]]) -> list[float] | None:
         self._queries += [self._gl.query(time=True) for _ in steps[len(self._queries) :]]
         for query, step in zip(self._queries, steps, strict=False):
             self._dispatch(*step, query)
@@ -206,9 +211,8 @@ class OpenGL(Backend):
         self._context.check("timing the kernel")
         return seconds if all(0 <= each < _LONGEST_QUERY for each in seconds) else None
 
-    def _dispatch(
-        self, launch: Launch, shader: Shader, memory: dict[str, Any], query: Any = None
-    ) -> None:
+    def _dispatch(self, step: Step, is_last: bool, query: Any = None) -> None:
+        launch, shader, memory = step
         program = shader.handle
         for position, use in enumerate(launch.uses):
             memory[use.resource].bind(position if use.binding is None else use.binding, use.writes)
@@ -229,6 +233,9 @@ class OpenGL(Backend):
                 if first_group is not None:
                     first_group.value = first
                 program.run(*groups)
+            if not is_last:
+                self._gl.memory_barrier(_BETWEEN_KERNELS)
+        if is_last:  # this one is for reading back, so it is not the kernels' time
             self._gl.memory_barrier()
         self._context.check(f"running {launch.source.filename}")
 

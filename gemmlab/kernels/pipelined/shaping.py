@@ -39,8 +39,10 @@ class Tile:
         return int(self.params["rows"] * self.params["columns"])
 
 
-def _tile(local: tuple[int, int], rows: int, columns: int, depth: int, speed: float) -> Tile:
-    inner = {"lead": 0, "snake": rows * columns >= 64}
+def _tile(
+    local: tuple[int, int], rows: int, columns: int, depth: int, speed: float, lead: int = 0
+) -> Tile:
+    inner = {"lead": lead, "snake": rows * columns >= 64}
     return Tile(local, {"rows": rows, "columns": columns, "depth": depth, **inner}, speed)
 
 
@@ -48,6 +50,7 @@ def _smaller_tiles(backend: str) -> list[Tile]:
     # NVIDIA's GLSL compiler runs out of registers where its OpenCL one does not.
     deep = 16 if backend == "opencl" else 8
     return [
+        _tile((16, 8), 16, 8, 8, 0.99, lead=2 if backend == "opencl" else 1),
         _tile((16, 16), 8, 8, 8, 0.96),
         _tile((8, 16), 8, 8, deep, 0.94),
         _tile((16, 8), 8, 8, deep, 0.94),
@@ -72,7 +75,7 @@ def fit_to_shape(problem: Gemm, device: Device, tuned: Choice) -> Choice:
         for tile in (largest, *smaller)
         for parts in _splits(_tiles_needed(problem, tile), problem.k, units)
     ]
-    tile, parts = min(options, key=lambda option: _time(problem, *option, units))
+    tile, parts = min(options, key=lambda option: _time(problem, option[0], option[1], units))
     return tile.local_size, tile.params | {"split_k": parts}
 
 
