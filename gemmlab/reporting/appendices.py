@@ -10,9 +10,10 @@ from gemmlab.sizes import format_bytes
 from gemmlab.tuning import Trial
 from gemmlab.tuning.session import current_environment
 from gemmlab.views import wording
-from gemmlab.views.results import Results, ranked_then_failed
+from gemmlab.views.results import Results, leading, ranked_then_failed
 from gemmlab.views.summaries import runs_code
 
+_MOST_CALLS = 40
 _HOST_FACTS = {"date": "Date", "system": "System", "python": "Python", "numpy": "NumPy"}
 
 
@@ -65,7 +66,7 @@ def codes(results: Sequence[Results]) -> list[tuple[str, str]]:
     return [
         (
             f"{heading_of(each)}: {each.study.problem}",
-            each.study.code or runs_code(each.study.trials),
+            each.study.code or runs_code(leading(each.study.trials, _MOST_CALLS)),
         )
         for each in results
         if each.study.trials

@@ -21,6 +21,8 @@ from gemmlab.views.results import Results
 
 _MOST_WINNERS, _MOST_ERROR_MAPS = 2, 3
 _WIDE_INCHES = 7
+_STAND_INS = "A study keeps no operands, so the values here are stand-ins. "
+_CHANGED = "The kernel's source has changed since the study, and this shows today's version."
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,9 @@ def _own_pictures(results: Sequence[Results]) -> Iterator[tuple[Picture | None, 
         except ConfigError as error:
             yield None, f"There is no picture of {best.config.variant}: {error}."
             continue
-        stand_ins = "A study keeps no operands, so the values here are stand-ins." * (not each.runs)
-        yield LayoutPicture(job.setting, job.blueprint), stand_ins
-        yield TilingPicture(job.setting, job.blueprint), ""
+        caveat = _CHANGED * (job.source_hash != best.source_hash)
+        yield LayoutPicture(job.setting, job.blueprint), _STAND_INS * (not each.runs) + caveat
+        yield TilingPicture(job.setting, job.blueprint), caveat
     wrong = [run for each in results for run in each.runs if not run.check.ok]
     for run in wrong[:_MOST_ERROR_MAPS]:
         yield ErrorPicture(run), ""
@@ -108,9 +110,7 @@ def _redrawn(trial: Trial) -> Job:
         raise ConfigError(
             "it is not a built-in kernel, and a study keeps only its source"
         ) from None
-    if trial.config.params.keys() == variant.parameters.keys():
-        found = draw_up(Setting(variant, trial.problem.stand_in(), trial.config, trial.device))
-        job = Job(found.setting, found.blueprint)
-        if job.source_hash == trial.source_hash:
-            return job
-    raise ConfigError("its source has changed since the study, so today's picture might mislead")
+    if trial.config.params.keys() != variant.parameters.keys():
+        raise ConfigError("its parameters have changed since the study")
+    found = draw_up(Setting(variant, trial.problem.stand_in(), trial.config, trial.device))
+    return Job(found.setting, found.blueprint)

@@ -55,7 +55,7 @@ def findings(results: Sequence[Results]) -> list[Finding]:
 def overview(results: Sequence[Results]) -> Part | None:
     """The winners side by side, where there are several."""
     references = {best: each.numpy_seconds for each in results if (best := each.study.best)}
-    if len(results) < 2 or not references:
+    if len(references) < (2 if len(results) <= _MOST_FINDINGS else 1):
         return None
     winners = list(references)
     # Times compare only on one problem.
@@ -96,7 +96,8 @@ def _part(group: Sequence[Results]) -> Part:
         figures.append(charts.local_size_chart(study.trials, best=study.best))
         figures.append(charts.progress_chart(study.trials))
     count = f"{wording.counted(len(trials), 'run' if group[0].runs else 'trial')}"
-    facts = [wording.in_common(trials), f"{count}, {len(right):,} correct"]
+    # A chart says under its own title what the trials have in common.
+    facts = ["" if figures else wording.in_common(trials), f"{count}, {len(right):,} correct"]
     facts += ["the whole space was tried"] * (study.kind == "tune" and study.exhaustive)
     heading = "Runs" if len(group) > 1 else heading_of(group[0])
     contested = [each for each in group if len(each.study.ranked) > 1]

@@ -45,7 +45,8 @@ def verdict_of(results: Results) -> Verdict | None:
     best = study.best
     if not best or not best.timing:
         return None
-    spread = f"median of {wording.counted(len(best.timing.samples), 'sample')}"
+    count = len(best.timing.samples)
+    spread = f"median of {count:,} samples" if count > 1 else "timed once"
     headlines = [
         Headline(format_seconds(best.seconds), spread),
         Headline(wording.three_digits(wording.rate_of(best)), wording.rate_unit(best)),

@@ -7,6 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import gemmlab
+from gemmlab.tuning import study_of
 from tests.measured import (
     AWKWARD,
     OWN_SOURCE,
@@ -98,7 +99,7 @@ def test_in_print_nothing_is_cut_off_and_controls_are_gone(full_report, visit):
 
 def test_five_thousand_trials_lay_out_few_rows_yet_sort_and_filter_whole(tmp_path, visit):
     path = gemmlab.report(enlarged(search(), tmp_path / "s.jsonl", 5000), tmp_path / "r.html")
-    assert path.stat().st_size < 3_000_000
+    assert path.stat().st_size < 2_000_000
     page = visit(path)
     table = page.locator("table")
     assert page.get_by_role("status").first.inner_text() == "40 of 5,000 trials."
@@ -131,14 +132,19 @@ def test_files_from_two_machines_need_no_device(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "reason"), [("source_hash", "its source has changed"), ("variant", "not a built-in")]
+    ("old", "new", "reason", "count"),
+    [
+        ('"source_hash": "', '"source_hash": "old', "source has changed", 2),
+        ('"variant": "', '"variant": "my_', "not a built-in", 0),
+        ('"params": {}', '"params": {"gone": 1}', "parameters have changed", 0),
+    ],
 )
-def test_a_kernel_that_cannot_be_drawn_today_says_why(tmp_path, old, reason):
+def test_a_kernel_that_is_not_todays_says_so(tmp_path, old, new, reason, count):
     path = elsewhere(search(), 1e-3).save(tmp_path / "s.jsonl")
-    path.write_text(path.read_text().replace(f'"{old}": "', f'"{old}": "old'))
+    path.write_text(path.read_text().replace(old, new))
     pictures = parsed(path, tmp_path).select_one("#pictures")
     assert reason in pictures.text
-    assert not pictures.select(".gemmlab-embed")
+    assert len(pictures.select(".gemmlab-embed")) == count
 
 
 def test_a_sweep_over_sizes_is_one_table(tmp_path, opencl):
@@ -150,6 +156,11 @@ def test_a_sweep_over_sizes_is_one_table(tmp_path, opencl):
         str(r.problem) for r in runs
     ]
     assert len(page.select("#results section")) == 1
+
+
+def test_many_single_trials_do_not_become_pages_of_code(tmp_path):
+    page = parsed(study_of([search().best] * 300), tmp_path)
+    assert page.select_one("#repeat").text.count("gemmlab.run(") == 40
 
 
 def test_a_full_disk_keeps_the_old_report(tmp_path):

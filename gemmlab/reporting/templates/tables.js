@@ -37,7 +37,10 @@ function button(label, act) {
 
 /** @param {HTMLTableRowElement} row */
 function wordsOf(row) {
-  return [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
+  return [...row.cells]
+    .map((cell) => cell.textContent)
+    .join(" ")
+    .toLowerCase();
 }
 
 /** @param {Element} holder */

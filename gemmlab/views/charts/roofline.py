@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,6 +18,10 @@ from gemmlab.views.wording import counted, device_text, in_common, percent, thre
 _TITLE = "Roofline"
 _BYTES = (
     "Bytes are the least that the problem needs: each input read once, the result written once."
+)
+_ABOVE = (
+    "A point can pass a roof with data that fit a cache, with reads alone or with tensor cores, "
+    "or if the device was busy when the roof was measured."
 )
 _LABEL_INCHES = 0.19
 
@@ -78,32 +83,15 @@ def _draw_roofs(axes: Axes, roofs: Ceilings, theme: Theme) -> None:
     shade = blend(theme.paper, PALETTE[0], 0.07)
     axes.fill_between(*outline, axes.get_ylim()[0], color=shade, zorder=0)
     axes.plot(*outline, color=theme.ink, linewidth=1.6, label="roof")
-    levels = {"float32": roofs.gflops}
+    rates = [f"float32 multiply-adds: {three_digits(roofs.gflops)} GFLOP/s"]
     if half := roofs.half_gflops:
-        levels["half"] = half
         higher = (ridge, half / roofs.gbps, right), (roofs.gflops, half, half)
         axes.plot(*higher, color=theme.ink, linewidth=1, linestyle="--")
-    for name, level in levels.items():
-        text = f"{name} multiply-adds: {three_digits(level)} GFLOP/s"
-        axes.annotate(
-            text,
-            (right, level),
-            (-3, 4),
-            textcoords="offset points",
-            ha="right",
-            size=SMALL,
-            color=theme.ink,
-        )
-    middle = math.sqrt(left * ridge)
-    axes.annotate(
-        f"copy: {three_digits(roofs.gbps)} GB/s",
-        (middle, middle * roofs.gbps),
-        (-4, 4),
-        textcoords="offset points",
-        ha="right",
-        size=SMALL,
-        color=theme.ink,
-    )
+        rates.insert(0, f"half multiply-adds: {three_digits(half)} GFLOP/s")
+    # The corner above the slanted roof is the one place where no kernel can be.
+    text = "\n".join([*rates, f"copy: {three_digits(roofs.gbps)} GB/s"])
+    look: dict[str, Any] = {"size": SMALL, "color": theme.ink, "linespacing": 1.5}
+    axes.text(0.015, 0.98, text, transform=axes.transAxes, va="top", **look)
 
 
 def _draw_series(
@@ -137,6 +125,7 @@ def _draw_series(
             va="center",
             size=SMALL,
             color=theme.ink,
+            bbox={"facecolor": theme.paper, "alpha": 0.8, "linewidth": 0, "pad": 1},
             arrowprops=leader | {"shrinkB": 6, "patchA": None},
         )
 
@@ -173,9 +162,7 @@ def _notes(
     if shares:
         notes.append("Roofs are measured on the device; percentages are of the roof above a point.")
     if any(share > 1 for share in shares):
-        notes.append(
-            "Data that fit a cache, reads without writes, and tensor cores can pass a roof."
-        )
+        notes.append(_ABOVE)
     for device in dict.fromkeys(t.device for t in points if t.device not in ceilings):
         notes.append(f"{device.name} is not on this machine, so its roofs could not be measured.")
     if failures := sum(not trial.ok for trial in trials):

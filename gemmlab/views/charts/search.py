@@ -53,13 +53,14 @@ def local_size_chart(
     if not trials:
         return empty_chart("Best rate by local size", "Nothing has run yet.", dark=dark)
     grid, title = local_sizes(trials), f"Best {rate_unit(trials[0])} by local size"
-    note = "Outlined: the winner. " * bool(best) + "✕: no trial was right. Grey: not tried."
+    is_roomy = max(len(grid.xs), len(grid.ys)) <= _MOST_LABELS
+    note = "Outlined: the winner. " * bool(best)
+    note += "✕: every trial failed. Grey: not tried." if is_roomy else "Grey: failed, or not tried."
     height = min(3.4, 0.9 + 0.6 * len(grid.ys))
     frame = Frame(title, in_common(trials), dark=dark, width=_WIDTH, height=height, notes=[note])
     axes, theme = frame.axes(grid=None), frame.theme
     rates = np.full((len(grid.ys), len(grid.xs)), np.nan)
     top = max((rate_of(trial) for trial in trials if trial.ok), default=0.0) or 1.0
-    is_roomy = max(rates.shape) <= _MOST_LABELS
     for (x, y), trial in grid.cells.items():
         column, row = grid.xs.index(x), grid.ys.index(y)
         rates[row, column] = rate = rate_of(trial) if trial.ok else np.nan

@@ -151,7 +151,7 @@ def _draw_bar(
             axes.plot(*slash, color=theme.paper, linewidth=2)
     for offset, text, colour in (
         (52, format_seconds(timing.median), theme.ink),
-        (134, rate_text(trial), theme.muted),
+        (142, rate_text(trial), theme.muted),
     ):
         axes.annotate(
             text,
