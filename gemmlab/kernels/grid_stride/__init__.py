@@ -38,9 +38,14 @@ class GridStride(Variant):
             # One item runs after another here, so each should stream through memory by itself.
             groups = min(cdiv(4 * units, rows), cdiv(quads, 4096))
             return (1, 1 if quads > 256 else 16), {"groups": max(groups, 1)}
-        # Few, large groups on a long row: the fewer pages are read at once, the faster.
-        is_long = quads >= 8192 * cdiv(units, rows)
-        items = min(32 if device.kind == "cpu" else 1024 if is_long else 256, most_items)
+        is_long = device.kind == "gpu" and quads >= 8192 * cdiv(units, rows)
+        if is_long and device.backend == "opengl":
+            # One large group a unit: NVIDIA's OpenGL slows down as more pages are read at once.
+            return (min(1024, most_items), 1), {"groups": cdiv(units, rows), "loads": 8}
+        if is_long:  # many short groups, so that no unit waits long for the last one
+            groups = min(quads // 4096, cdiv(_MOST_GROUPS, rows))
+            return (min(512, most_items), 1), {"groups": groups, "loads": 8}
+        items = min(256 if device.kind == "gpu" else 32, most_items)
         across = min(next_power_of_two(cdiv(quads, 4)), items)
         groups = min(units * 1024 // (across * rows), cdiv(quads, 8 * across))
         if cap := device.limits.loop_cap:
