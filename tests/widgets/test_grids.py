@@ -28,7 +28,7 @@ def texts(figure):
 
 def test_no_device_is_needed():
     code = """
-import gemmlab, psutil
+import gemmlab
 problem = gemmlab.Gemm.random(9, 9, 9)
 for name in ("auto", "cpu_packed", "tensor_core"):
     gemmlab.show_layout(problem, name, precision="mixed")

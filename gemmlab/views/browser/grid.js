@@ -75,8 +75,11 @@ export class Grid {
    * @returns {Pair}
    */
   sides(cell) {
-    const { thinnest } = this.data;
-    return [Math.max(cell, thinnest / this.rows), Math.max(cell, thinnest / this.columns)];
+    const { thinnest, stretch } = this.data;
+    return [
+      Math.max(cell * stretch[0], thinnest / this.rows),
+      Math.max(cell * stretch[1], thinnest / this.columns),
+    ];
   }
 
   get isWhole() {

@@ -36,6 +36,11 @@ export class Painting {
     const { pen, grid, theme, cell } = this;
     pen.context.drawImage(this.unlit.canvas, 0, 0);
     if (!lights) return;
+    // First, so that the frame of a thin group does not hide its item.
+    if (lights.includes(LIGHT.framed)) {
+      pen.outline(lights, theme.paper, cell < 8 ? 3 : 6);
+      pen.outline(lights, theme.ink, cell < 8 ? 2 : 3);
+    }
     /** @type {Raster} */
     const filled = (r, c) => {
       const light = lights[r * grid.columns + c];
@@ -43,16 +48,28 @@ export class Painting {
     };
     const rectangles = pen.fill((r, c) => (filled(r, c) ? theme.fills[filled(r, c)] : null));
     for (const each of rectangles) pen.context.drawImage(this.lines.canvas, ...each, ...each);
-    if (lights.includes(LIGHT.framed)) {
-      pen.outline(lights, theme.paper, cell < 6 ? 4 : 6);
-      pen.outline(lights, theme.ink, cell < 6 ? 2 : 3);
-    }
+
     const selected = lights.map((light) => Number(light === LIGHT.itemNow || light === LIGHT.spot));
     // One cell among many colours needs a halo to be found from the back of a room.
     const isLone = lights.reduce((count, light) => count + Number(light > 0), 0) === 1;
-    if (isLone) pen.outline(selected, theme.paper, cell < 30 ? 5 : 7);
-    pen.outline(selected, theme.ink, isLone ? 3 : Math.min(cell / 4, 2));
+    if (isLone) this.paintHalo(selected.indexOf(1));
+    else pen.outline(selected, theme.ink, Math.min(cell / 4, 2));
     this.paintLabels(pen, filled);
+  }
+
+  /**
+   * It stands off from a cell that is too small to show through it.
+   * @param {number} sample
+   */
+  paintHalo(sample) {
+    const { pen, grid, theme, cell } = this;
+    const [row, column] = [Math.floor(sample / grid.columns), sample % grid.columns];
+    const [down, across] = pen.sides.map((side) => (side < 8 ? Math.ceil(5 / side) : 0));
+    const near = grid.lights((r, c) =>
+      Number(Math.abs(r - row) <= down && Math.abs(c - column) <= across),
+    );
+    pen.outline(near, theme.paper, cell < 30 ? 5 : 7);
+    pen.outline(near, theme.ink, cell < 8 ? 2 : 3);
   }
 
   paintLines() {

@@ -45,6 +45,7 @@ interface PanelData {
   columns: Span;
   cell: number;
   thinnest: number;
+  stretch: Pair;
   margins: { left: number; top: number; right: number; bottom: number };
   least_width: number;
   row_ticks: [number, string][];

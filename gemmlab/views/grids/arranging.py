@@ -86,7 +86,7 @@ class _Fitter:
         return {name: max(min(level, most[name]), cell) for name, cell in cells.items()}
 
     def _largest(self, stacks: Stacks, most: dict[str, float]) -> float:
-        low, high = 1.0, float(_LARGEST_CELL)
+        low, high = 0.5, float(_LARGEST_CELL)
         for _ in range(10):
             middle = (low + high) / 2
             cells = {name: min(middle, limit) for name, limit in most.items()}

@@ -87,6 +87,7 @@ def _encode_panel(panel: Panel) -> dict[str, Any]:
         **asdict(panel.window),
         "cell": panel.cell,
         "thinnest": THINNEST,
+        "stretch": panel.stretch,
         "margins": asdict(margins),
         "least_width": heading_width(panel, margins),
         "row_ticks": panel.row_ticks(),

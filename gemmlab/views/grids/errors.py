@@ -11,6 +11,7 @@ from gemmlab.kernels.footprint import Owners, ProductFootprint
 from gemmlab.problems import Gemm
 from gemmlab.problems.check import error_ratios
 from gemmlab.runner import Run, job_of
+from gemmlab.sizes import cdiv
 from gemmlab.views.grids import fills
 from gemmlab.views.grids.arranging import BESIDE_FACTS, arrange
 from gemmlab.views.grids.owners import attach_owners, id_at, launch_rank
@@ -133,6 +134,9 @@ class ErrorPicture(Picture):
         cell = index if len(index) == 3 else (index[0] * 0, index[0], index[0] * 0)
         ratios, owners = self._ratios[cell], self._owners(*cell)
         panel.inside = inside
+        # Within limits, blocks keep their shape, so that a wide matrix looks wide.
+        down, across = window.rows.stride, window.columns.stride
+        panel.stretch = min(cdiv(down, across), 4), min(cdiv(across, down), 4)
         panel.fill = np.where(np.isinf(ratios), fills.UNWRITTEN, fills.by_error(ratios))
         panel.values = self._output[cell]
         panel.data = {
@@ -159,7 +163,7 @@ class ErrorPicture(Picture):
             Fact("Index", str(list(worst.index)) if worst.index else "the result"),
             Fact("Holds", f"{self._output[self._worst]:.7g}".replace("nan", "NaN")),
             Fact("Should be", f"{self._expected[self._worst]:.7g}".replace("nan", "NaN")),
-            *[Fact("Error", f"{ratio:.3g} × tolerance")] * bool(ratio < _UNBOUNDED),
+            *[Fact("Error", f"{float(f'{ratio:.3g}'):g} × tolerance")] * bool(ratio < _UNBOUNDED),
             Fact("Workgroup", _format_id(worst.group)),
             Fact("Work-item", _format_id(worst.item)),
         ]

@@ -66,7 +66,7 @@ class LayoutPicture(Picture):
             [np.reshape(index, (len(index), -1)) for _, index, _ in drawn], axis=1
         )
         candidates = [[["logical"], ["packed"]], [["logical", "packed"]]]
-        return Scene(
+        scene = Scene(
             "layout",
             f"Layout in {self.setting.config.variant}: {tensor.name}",
             self.subtitle,
@@ -90,6 +90,8 @@ class LayoutPicture(Picture):
                 "item_bytes": np.dtype(tensor.dtype).itemsize,
             },
         )
+        scene.explain_sampling()
+        return scene
 
     @property
     def _most_telling(self) -> int:

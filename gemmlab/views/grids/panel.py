@@ -50,6 +50,8 @@ class Panel:
     framed: Array | None = None
     #: The side of one sample at the nominal width, in pixels.
     cell: float = 1.0
+    #: How many times `cell` a sample is high and wide.
+    stretch: tuple[int, int] = (1, 1)
 
     def __post_init__(self) -> None:
         self.index, self.inside = self.sheet.cell_at(*self.window.places)
@@ -59,7 +61,10 @@ class Panel:
 
     def sides(self, cell: float | None = None) -> tuple[float, float]:
         """A sample's height and width in pixels."""
-        height, width = (max(cell or self.cell, THINNEST / count) for count in self.window.shape)
+        height, width = (
+            max((cell or self.cell) * factor, THINNEST / count)
+            for factor, count in zip(self.stretch, self.window.shape, strict=True)
+        )
         return height, width
 
     @property

@@ -21,11 +21,18 @@ class ReductionTiling:
     def fill_in(self, scene: Scene, state: State) -> None:
         footprint, packed = self._footprint, bool(state.option("packed", 2))
         source, target = TensorSheet(self._x, packed), TensorSheet(self._y, packed)
-        window = window_on(source.sheet, state.windows.get("X", [0, 0, 32, 64]))
+        is_folded = source.sheet.packed_shape[0] != self._x.layout.shape[0]
+        window = window_on(
+            source.sheet, state.windows.get("X", [0, 0, 32, 64 if is_folded else 32])
+        )
         x, terms, x_real = source.panel("X", window)
         opening = np.argwhere(x_real)[min(x_real.sum() // 5, 5)] if x_real.any() else (0, 0)
         scene.selected = window.sample_of(state.selected or list(opening))
         y_window = self._target_window(target, terms, x_real, scene.selected, state)
+        # Where a row of X is one line on both sides, its results stand beside it.
+        is_level = not is_folded and target.sheet.packed_shape[0] == source.sheet.packed_shape[0]
+        if is_level and state.moved != "Y":
+            y_window = Window(window.rows, y_window.columns)
         y, results, y_real = target.panel("Y", y_window)
         readers = footprint.reader(*(np.where(x_real, i, 0) for i in terms))
         writers = footprint.owner(*(np.where(y_real, i, 0) for i in results))
@@ -44,7 +51,11 @@ class ReductionTiling:
                 light_owner(panel, owners, *(id_at(ids, scene.selected) for ids in readers))
 
         scene.kind, scene.panels = "reduction", [x, y]
-        scene.stacks = arrange(scene.panels, [[["X", "Y"]], [["X"], ["Y"]]], BESIDE_FACTS, ["Y"])
+        beside, below = [["X"], ["Y"]], [["X", "Y"]]
+        if is_level:
+            scene.stacks = arrange(scene.panels, [beside, below], BESIDE_FACTS)
+        else:
+            scene.stacks = arrange(scene.panels, [below, beside], BESIDE_FACTS, ["Y"])
         scene.controls = [
             *scene.controls,
             choice("packed", "Picture", int(packed), ["logical", "packed"]),

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from gemmlab.views.grids.fills import PLAIN
 from gemmlab.views.grids.panel import Panel
 
 
@@ -84,6 +85,12 @@ class Scene:
     step: int = 0
     #: What this kind of scene needs for hovering, ready for JSON.
     detail: dict[str, Any] = field(default_factory=dict)
+
+    def explain_sampling(self) -> None:
+        """Say in the legend if cells are left out."""
+        if self.panels and (window := self.panels[0].window).is_sampled:
+            block = f"{window.rows.stride}×{window.columns.stride}"
+            self.legend = [*self.legend, Key(f"the first of {block} cells", [PLAIN])]
 
     def panel(self, name: str) -> Panel:
         return next(panel for panel in self.panels if panel.id == name)

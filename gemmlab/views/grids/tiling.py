@@ -38,6 +38,7 @@ class TilingPicture(Picture):
         scene.inset = launch.last_group
         scene.detail = {"rank": launch_rank(launch.stage)}
         launch.tiling.fill_in(scene, state)
+        scene.explain_sampling()
         return scene
 
     def _launch_control(self, number: int) -> Control:
