@@ -5,6 +5,9 @@ from playwright.sync_api import expect
 from tests.grids import Screen
 from tests.jupyter import lab, notebook  # noqa: F401
 
+WRITES_NOTHING = """__kernel void gemm(
+    int M, int N, int K, __global const float *A, __global const float *B, __global float *C) {}"""
+
 
 def screen_of(output):
     expect(output.locator("canvas").first).to_be_visible()
@@ -50,7 +53,16 @@ def test_hover_pan_zoom_keys_theme_and_saving(notebook):  # noqa: F811
     assert notebook.evaluate("tiles.state.step") == 50
     assert tiling.root.evaluate("view => view.scrollWidth <= view.clientWidth")
 
+    notebook.run(f"idle = gemmlab.custom({WRITES_NOTHING!r}, backend='opencl')")
+    output = notebook.run("gemmlab.run(gemmlab.Gemm.random(9, 9, 9), idle)")
+    errors = screen_of(output)
+    expect(output).to_contain_text("Wrong")
+    expect(errors.root).to_contain_text("Every cell is unwritten")
+
     notebook.set_theme("dark")
-    expect(tiling.root).to_have_attribute("data-theme", "dark")
+    for screen in (errors, tiling, layout):
+        screen.root.scroll_into_view_if_needed()
+        expect(screen.root).to_have_attribute("data-theme", "dark")
     outputs = [output for cell in notebook.save().cells for output in cell.outputs]
-    assert ["image/png" in output.data for output in outputs] == [True, True]
+    assert ["image/png" in output.data for output in outputs] == [True, True, False]
+    assert "image/png;base64" in outputs[2].data["text/html"]

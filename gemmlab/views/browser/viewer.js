@@ -62,7 +62,11 @@ export class Viewer {
     this.root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys
     // The outer element inherits the page's text colour, and a transition tells when that changes.
     this.element = make("div", "gemmlab", this.root);
-    this.element.addEventListener("transitionend", () => this.lay());
+    const followTheme = () => this.themeName !== this.root.dataset.theme && this.lay();
+    this.element.addEventListener("transitionend", followTheme);
+    // JupyterLab hides itself for a moment after a change of theme, which can cancel the transition.
+    this.restyling = new MutationObserver(followTheme);
+    this.restyling.observe(document.body, { attributes: true });
     parent.append(this.element);
     this.width = 0;
     this.resizing = new ResizeObserver(([{ contentRect }]) => {
@@ -75,12 +79,19 @@ export class Viewer {
 
   close() {
     this.resizing.disconnect();
+    this.restyling.disconnect();
     this.toolbar.player?.stop();
   }
 
   /** @returns {Grid | undefined} */
   get main() {
     return Object.values(this.grids)[0];
+  }
+
+  /** Light text means a dark page, in any host. */
+  get themeName() {
+    const [red, green, blue] = getComputedStyle(this.element).color.match(/[\d.]+/g) ?? [];
+    return Number(red) + Number(green) + Number(blue) > 3 * 128 ? "dark" : "light";
   }
 
   get options() {
@@ -127,8 +138,7 @@ export class Viewer {
 
   /** Sizes and colours everything for the room and the theme that the page now gives. */
   lay() {
-    const [red, green, blue] = getComputedStyle(this.element).color.match(/[\d.]+/g) ?? [];
-    const name = Number(red) + Number(green) + Number(blue) > 3 * 128 ? "dark" : "light";
+    const name = this.themeName;
     this.theme = this.themes[name];
     this.root.dataset.theme = name;
     const { scene, theme } = this;

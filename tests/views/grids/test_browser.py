@@ -200,6 +200,20 @@ def test_the_theme_follows_the_page_and_the_view_fits_it(visit, page):
     assert box["x"] + box["width"] < 508
 
 
+def test_the_theme_changes_while_the_page_hides_itself(visit, page):
+    screen = visit(gemmlab.show_layout(Gemm.random(4, 4, 4), "naive").picture)
+    page.evaluate(
+        """async () => {
+            const {style} = document.body;
+            for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+            Object.assign(style, {display: "none", color: "white"});
+            document.body.offsetWidth;
+            style.display = "";
+        }"""
+    )
+    expect(screen.root).to_have_attribute("data-theme", "dark")
+
+
 def test_a_kernel_s_name_stays_text(visit):
     kernel = copy.copy(find_variant("image_tile"))
     kernel.name = "</script><img src=x onerror=alert(1)>"
