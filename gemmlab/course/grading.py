@@ -22,6 +22,7 @@ from gemmlab.sanitizing import sanitize
 from gemmlab.views.theme import LIGHT
 
 _TIMEOUT = 30.0
+_LISTING_STYLE = "font-family:monospace;white-space:pre-wrap;word-break:normal;margin:.5em 0"
 _HEADINGS = {
     "passed": ("✓ Passed", LIGHT.passed),
     "failed": ("✗ Not yet", LIGHT.failed),
@@ -55,7 +56,7 @@ class Grade:
         heading, colour = _HEADINGS[self.status]
         first, _, listing = self.reason.partition("\n")
         parts = [f"<div><b>{heading}.</b> {escape(first)}</div>"]
-        parts += [f'<pre style="white-space:pre-wrap">{escape(listing)}</pre>'] * bool(listing)
+        parts += [f'<pre style="{_LISTING_STYLE}">{escape(listing)}</pre>'] * bool(listing)
         hint = f'<div style="margin-top:.5em"><b>Hint.</b> {escape(self.hint)}</div>'
         style = f"border-left:4px solid {colour};padding:.4em .8em;max-width:52em"
         return f'<div style="{style}">{"".join(parts)}{hint * bool(self.hint)}</div>'
