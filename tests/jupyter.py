@@ -14,6 +14,7 @@ import ast
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -135,15 +136,23 @@ def running_lab(home):
         server = subprocess.Popen(command, env=environment, stdout=sink, stderr=sink)
     try:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while "is running at" not in log.read_text():
+        while not (info := _listening(runtime / f"jpserver-{server.pid}.json")):
             assert server.poll() is None, log.read_text()
             assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        info = json.loads((runtime / f"jpserver-{server.pid}.json").read_text())
         yield Lab(f"http://127.0.0.1:{info['port']}", info["token"], folder)
     finally:
         server.terminate()
         server.wait()
+
+
+def _listening(record):
+    """What the server says of itself, once that is written in full and its port answers."""
+    with contextlib.suppress(OSError, ValueError):
+        info = json.loads(record.read_text())
+        socket.create_connection(("127.0.0.1", info["port"])).close()
+        return info
+    return None
 
 
 @contextlib.contextmanager

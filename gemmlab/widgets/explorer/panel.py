@@ -62,7 +62,7 @@ class Panel(anywidget.AnyWidget):
 class ThemedPanel(Panel):
     """The one panel that brings the style sheet, and tells whether the page is dark."""
 
-    _css = (_HERE / "explorer.css").read_text("utf-8")
+    _css = "".join((_HERE / name).read_text("utf-8") for name in ("explorer.css", "pages.css"))
 
     attends = traitlets.Bool(True).tag(sync=True)
     dark = traitlets.Bool().tag(sync=True)
