@@ -44,8 +44,8 @@ def multiply_adds(device: Device, groups: int, *, half: bool = False) -> Workloa
     items, sums, rounds = groups * local, _CHAINS * lanes, turns * _ROUNDS_PER_TURN
 
     def expected() -> Array:
-        mean_start: Array = np.arange(items) % 4 + (lanes - 1) / 2 + (_CHAINS - 1) / 2
-        return sums * (mean_start + rounds)
+        mean_start = np.arange(items) % 4 + (lanes - 1) / 2 + (_CHAINS - 1) / 2
+        return np.asarray(sums * (mean_start + rounds))
 
     plan = Plan((Resource(RESULT, "float32", (items,)),), (launch,))
     return Workload(plan, 2 * items * sums * rounds, expected)

@@ -46,6 +46,8 @@ def listing(source: str, language: str) -> str:
 def _lexer(language: str) -> Lexer:
     if language == "python":
         return PythonLexer(stripnl=False)
-    lexer, words = {"opencl": (CLexer, _OPENCL_WORDS), "opengl": (GLShaderLexer, [])}[language]
-    keywords = NameHighlightFilter(names=words + _PRELUDE_WORDS, tokentype=Keyword)  # type: ignore[no-untyped-call]
-    return lexer(stripnl=False, filters=[keywords])
+    words = _PRELUDE_WORDS + _OPENCL_WORDS * (language == "opencl")
+    keywords = NameHighlightFilter(names=words, tokentype=Keyword)
+    if language == "opencl":
+        return CLexer(stripnl=False, filters=[keywords])  # type: ignore[no-untyped-call]
+    return GLShaderLexer(stripnl=False, filters=[keywords])

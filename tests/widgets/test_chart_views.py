@@ -19,6 +19,10 @@ def test_a_run_a_study_and_a_file_share_a_chart(tmp_path):
     assert len(view.figure().axes[0].get_yticks()) == 1 + 4 + len(search().trials)
 
 
+def test_a_run_and_a_study_of_one_device_share_a_panel():
+    assert len(gemmlab.show_roofline([good_run(), search()]).figure().axes) == 1
+
+
 def test_a_lone_run_is_held_against_numpy():
     assert "NumPy" in labels(gemmlab.show_timings(good_run()))
 
