@@ -3,6 +3,8 @@ import os
 import re
 import subprocess
 import sys
+import time
+import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -48,6 +50,20 @@ def test_a_file_in_the_folders_place_is_explained(cli):
     assert (done.code, "gemmlab-notebooks" in done.err) == (2, True)
 
 
+def fetch(address):
+    """Jupyter prints its address a little before it listens there."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            with direct.open(address, timeout=120) as reply:
+                return json.load(reply)
+        except urllib.error.URLError as error:
+            if not isinstance(error.reason, ConnectionError) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
 def test_jupyterlab_serves_the_first_lesson_without_a_screen(tmp_path):
     private = {f"JUPYTER_{name}_DIR": str(tmp_path / name) for name in ("CONFIG", "RUNTIME")}
     command = [sys.executable, "-m", "gemmlab", "lab", "my cours€", "--no-browser", "--port", "0"]
@@ -60,9 +76,7 @@ def test_jupyterlab_serves_the_first_lesson_without_a_screen(tmp_path):
             host, page, token = next(
                 m for line in server.stderr if (m := re.search(pattern, line))
             ).groups()
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            with direct.open(f"{host}/api/contents/{first}?token={token}", timeout=120) as reply:
-                assert json.load(reply)["content"]["cells"]
+            assert fetch(f"{host}/api/contents/{first}?token={token}")["content"]["cells"]
             assert page == f"/lab/tree/{first}"
         finally:
             server.terminate()
