@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Callable
 from typing import Any
 
 from gemmlab.arrays import Array
@@ -19,6 +20,8 @@ def _same_gpu(names: list[str], task: Task) -> int:
 
 
 class Torch(Peer):
+    _call: Callable[[], Any]
+
     def __init__(self, task: Task) -> None:
         import torch
 
@@ -53,6 +56,8 @@ class Torch(Peer):
 
 
 class CuPy(Peer):
+    _call: Callable[[], Any]
+
     def __init__(self, task: Task) -> None:
         os.environ["CUPY_TF32"] = "0"
         import cupy

@@ -12,7 +12,7 @@ SHIPPED = Path(__file__).with_name("defaults.json")
 
 
 def device_class(device: Device) -> str:
-    """Devices of one class share their defaults. An unknown GPU gets the variants' own."""
+    """Devices of one class share their defaults. Every unknown GPU is of class "gpu"."""
     if device.kind == "cpu":
         return f"cpu-{32 * device.limits.vector_width}bit" if device.backend == "opencl" else "cpu"
     return "nvidia" if "NVIDIA" in device.vendor else "gpu"

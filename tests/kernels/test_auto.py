@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gemmlab
+from gemmlab.kernels.resolving import resolve
+from gemmlab.runtime.device import imaginary_gpu
+from tests.helpers import signs
+
+
+def gpu(backend="opencl", vendor="", features=(), **limits):
+    typical = imaginary_gpu(backend)
+    limits = replace(typical.limits, **limits)
+    return replace(typical, vendor=vendor, features=frozenset(features), limits=limits)
+
+
+HOPPER = gpu(vendor="NVIDIA", features=["ptx_wgmma"], compute_units=132)
+SMALL = {"max_local_items": 64, "local_memory_bytes": 8 << 10, "max_local_size": (64, 64, 64)}
+GPUS = [HOPPER, gpu("opengl", "NVIDIA"), gpu(), gpu(**SMALL), gpu("opengl", **SMALL)]
+
+
+def shaped(m, n, k, batch=1):
+    one = np.float32(1)
+    return gemmlab.Gemm(np.broadcast_to(one, (batch, m, k)), np.broadcast_to(one, (k, n)))
+
+
+def sizes(most):
+    return st.integers(0, 20) | st.integers(0, most)
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from(GPUS),
+    st.sampled_from(["fp32", "mixed", "fp16"]),
+    st.tuples(sizes(2000), sizes(2000), sizes(9000), st.integers(1, 3)),
+)
+def test_auto_finds_a_product_within_any_gpus_limits(device, precision, shape):
+    for stage in resolve(shaped(*shape), "auto", device, precision=precision).blueprint.stages:
+        launch = stage.launch
+        assert np.prod(launch.local_size) <= device.limits.max_local_items
+        most = launch.local_memory_limit or device.limits.local_memory_bytes
+        assert launch.local_memory_bytes <= most
+
+
+@pytest.mark.parametrize(
+    ("shape", "precision", "variant"),
+    [
+        ((3000, 2000, 1000), "fp32", "pipelined"),
+        ((3000, 2000, 1000), "mixed", "tensor_core"),
+        ((100, 100, 50000), "mixed", "pipelined"),
+        ((2, 5000, 3000), "fp32", "vecmat"),
+        ((5000, 2, 3000), "fp32", "matvec"),
+    ],
+)
+def test_the_variant_follows_the_shape(shape, precision, variant):
+    config = resolve(shaped(*shape), "auto", HOPPER, precision=precision).setting.config
+    assert config.variant == variant
+
+
+@pytest.mark.parametrize("shape", [(100, 100, 50000), (24, 3000, 3000), (700, 700, 700)])
+def test_a_small_output_is_spread_over_the_whole_gpu(shape):
+    groups = resolve(shaped(*shape), "auto", HOPPER).blueprint.main.launch.groups
+    assert np.prod(groups) >= 0.75 * HOPPER.limits.compute_units
+
+
+def test_tensor_cores_are_offered_only_where_the_probe_ran():
+    with pytest.raises(gemmlab.ConfigError, match=r"Hopper.*'pipelined' can do it"):
+        resolve(shaped(512, 512, 512), "tensor_core", gpu(vendor="NVIDIA"), precision="mixed")
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(37, 41, 1003), (3, 70, 2051), (70, 3, 2051)])
+def test_a_gpus_choices_are_right_on_this_device_too(device, m, n, k):
+    a, b = signs(m, k), signs(k, n)
+    config = resolve(gemmlab.Gemm(a, b), "auto", gpu(device.backend)).setting.config
+    run = gemmlab.run(gemmlab.Gemm(a, b), config, device=device)
+    np.testing.assert_array_equal(run.output, a @ b)
