@@ -179,7 +179,7 @@ def searches(scale: float, folder: Path) -> str:
     rng, path, count = random.Random(2), folder / "killed.jsonl", max(round(20 * scale), 1)
     kept: list[str] = []
     for _ in range(count):
-        command = [sys.executable, "-c", SEARCH, path, "100000"]
+        command = [sys.executable, "-c", SEARCH, path, str(len(kept) + 200)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as search:
             assert search.stdout
             announced = [search.stdout.readline().strip() for _ in range(len(kept) + 1)]
