@@ -38,6 +38,17 @@ def test_edits_are_kept_and_a_deleted_lesson_comes_back(cli, monkeypatch):
     assert deleted.read_bytes() == (shipped_course() / deleted).read_bytes()
 
 
+def test_subfolders_are_copied_but_not_checkpoints(cli, tmp_path, monkeypatch):
+    wanted = ["01.ipynb", "data/h100/ladder.jsonl"]
+    for name in (*wanted, ".ipynb_checkpoints/01.ipynb", "data/__pycache__/a.pyc"):
+        (tmp_path / "course" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "course" / name).touch()
+    monkeypatch.setitem(shipped_course.__globals__, "shipped_course", lambda: tmp_path / "course")
+    cli("lab mine --copy-only")
+    copied = {file for file in Path("mine").rglob("*") if file.is_file()}
+    assert copied == {Path("mine", name) for name in wanted}
+
+
 def test_a_folder_that_the_user_names_is_not_hidden_from_git(cli):
     assert cli("lab --copy-only .").code == 0
     assert list(Path().glob("*.ipynb"))

@@ -87,6 +87,35 @@ def test_a_kernel_file_runs_and_a_wrong_one_fails_the_command(cli, device, kerne
     )
 
 
+def test_the_options_of_a_kernel_file_reach_it(cli, opencl):
+    Path("odd.cl").write_text("""
+        __kernel void gemm(int M, int N, int K, __global const float *A, __global const float *B,
+                           __global float *C) {
+            const int first = get_global_id(0) * ROWS, n = get_global_id(1);
+            for (int m = first; m < min(first + ROWS, M) && n < N; m++) {
+                float sum = 0;
+                for (int k = 0; k < K; k++) sum += A[m * K + k] * B[n * K + k];
+                C[m * N + n] = sum;
+            }
+        }""")
+    line = "run 70x9x11 odd.cl --define ROWS=2,4 --param ROWS=4 --block ROWS,1 -l 4x4"
+    assert cli(f"{line} --launch-axes m,n --layout B=column_major").code == 0
+    assert cli(f"{line} --launch-axes m,n --layout column_major").code == 1
+    assert cli(f"{line} --layout B=column_major").code == 1
+
+
+def test_a_reduction_from_a_kernel_file(cli, opencl):
+    Path("top.cl").write_text("""
+        __kernel void reduce(int rows, int row_length, __global const float *X, __global float *Y) {
+            const int row = get_global_id(0);
+            if (row >= rows) return;
+            float top = -INFINITY;
+            for (int i = 0; i < row_length; i++) top = fmax(top, X[row * row_length + i]);
+            Y[row] = top;
+        }""")
+    assert cli("run 7x33 top.cl --op max --axis 1").code == 0
+
+
 def test_sanitizing_names_the_line_of_an_overrun(cli, opencl, kernel_files):
     if not shutil.which("oclgrind"):
         pytest.skip("no Oclgrind on PATH")
