@@ -4,6 +4,7 @@ from html import escape
 
 from gemmlab.runner import Run, job_of
 from gemmlab.sizes import format_seconds
+from gemmlab.views.advice import launch_advice
 from gemmlab.views.theme import PALETTE
 
 # A notebook strips style sheets from untrusted output, and its theme can change under the card.
@@ -25,6 +26,7 @@ def run_card(run: Run) -> str:
     )
     title = _element("b", "font-size:16px", escape(run.config.variant))
     reason = run.check.reason[:1].upper() + run.check.reason[1:]
+    advice = launch_advice(run)
     return _element(
         "div",
         f"border:1px solid #8885;border-left:5px solid {colour};border-radius:8px;max-width:1400px;"
@@ -32,6 +34,7 @@ def run_card(run: Run) -> str:
         "font:13px/1.4 system-ui,sans-serif",
         _row(12, badge, title, _element("span", _MUTED, escape(str(run.problem)))),
         _element("div", "margin:6px 0 8px", escape(reason) + "."),
+        _element("div", "margin:0 0 8px", "<b>Hint.</b> ", escape(advice)) if advice else "",
         _row(32, *(_figure(value, label) for value, label in _figures(run))),
         _stages(run),
         _element("div", f"margin-top:8px;font-size:12px;{_MUTED}", "<br>".join(_provenance(run))),

@@ -12,7 +12,8 @@ from gemmlab.errors import GemmlabError
 from gemmlab.kernels.own import custom
 from gemmlab.kernels.variant import Variant
 from gemmlab.problems import Gemm, Problem, Reduce
-from gemmlab.runner import Run, run
+from gemmlab.runner import Run, job_of, run
+from gemmlab.views.printout import printout
 
 _EXAMPLE = "%%kernel mine block=(4, 4), local_size=(8, 8)"
 _RUN_OPTIONS = ("problem", "device", "precision", "params", "timeout")
@@ -48,7 +49,10 @@ def _define_and_run(shell: Any, line: str, cell: str) -> Run:
     shell.user_ns[variable] = variant
     problem = for_run.pop("problem", None) or _ragged_problem(variant, options.get("op"))
     usual: dict[str, Any] = {"precision": variant.precisions[0], "timeout": 20.0}
-    return run(problem, variant, **usual | for_run)
+    result = run(problem, variant, **usual | for_run)
+    if printed := printout(job_of(result)):
+        print(printed)
+    return result
 
 
 def _read_line(shell: Any, line: str) -> tuple[str, dict[str, Any]]:

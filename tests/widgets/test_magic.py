@@ -51,3 +51,17 @@ def test_a_compile_error_counts_lines_as_the_cell_does(shell, opencl):
 def test_a_wrong_line_is_explained(shell, line, named):
     with pytest.raises(UsageError, match=named):
         shell.run_cell_magic("kernel", line, NAIVE["opencl"])
+
+
+def test_printf_is_shown_once_though_the_kernel_is_timed_many_times(shell, opencl, capsys):
+    printing = r'if (m + n == 0) printf("K is %d\n", K); float sum'
+    shell.run_cell_magic("kernel", "mine", changed(NAIVE["opencl"], ("float sum", printing)))
+    assert capsys.readouterr().out == "K is 29\n"
+
+
+def test_a_flood_of_printf_is_cut_short(shell, opencl, capsys):
+    printing = r'printf("K is %d\n", K); float sum'
+    shell.run_cell_magic("kernel", "mine", changed(NAIVE["opencl"], ("float sum", printing)))
+    *lines, last = capsys.readouterr().out.splitlines()
+    assert lines == ["K is 29"] * 40
+    assert "Print from one work-item" in last

@@ -65,6 +65,11 @@ class OwnKernel(Variant):
         self.default_local_size = self._counts("local size", self._stated_size, defaults)
         self._counts("block", self._block, defaults, self.default_local_size)
 
+    @property
+    def ties_local_size(self) -> bool:
+        """Whether the local size follows the kernel's macros."""
+        return any(isinstance(size, str) for size in self._stated_size)
+
     def read(self, filename: str) -> str:
         return self.program.text
 

@@ -23,7 +23,8 @@ _FIRST: Id = (0, 0, 0)
 _WIDEST_LOAD = 4
 
 
-def launch_facts(blueprint: Blueprint, stage: Stage) -> list[Fact]:
+def launch_facts(blueprint: Blueprint, stage: Stage, own_arrays: Sequence[str] = ()) -> list[Fact]:
+    """`own_arrays` names the local arrays of a user's kernel, of which the plan knows nothing."""
     launch, footprint = stage.launch, stage.footprint
     assert footprint
     groups, items = math.prod(launch.groups), math.prod(launch.local_size)
@@ -33,12 +34,12 @@ def launch_facts(blueprint: Blueprint, stage: Stage) -> list[Fact]:
         Fact("Workgroups", _counted(launch.groups)),
         Fact("Items per group", _counted(launch.local_size)),
         Fact("Idle items", f"{idle:,} ({_percent(share)})" if idle else "none"),
-        Fact(
-            "Local memory",
-            format_bytes(launch.local_memory_bytes) if launch.local_memory_bytes else "none",
-            "per workgroup",
-        ),
     ]
+    if own_arrays:
+        hint = "the kernel's own arrays; what it loads through them is not traced"
+        return [*facts, Fact("Local memory", ", ".join(own_arrays), hint)]
+    local_bytes = format_bytes(launch.local_memory_bytes) if launch.local_memory_bytes else "none"
+    facts.append(Fact("Local memory", local_bytes, "per workgroup"))
     return [*facts, _reuse(footprint), *_segment_facts(blueprint, stage)]
 
 

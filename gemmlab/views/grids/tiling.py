@@ -7,6 +7,8 @@ import numpy as np
 
 from gemmlab.kernels.blueprint import Blueprint, Stage
 from gemmlab.kernels.footprint import ReductionFootprint
+from gemmlab.kernels.own.kernel import OwnKernel
+from gemmlab.kernels.own.local_arrays import local_arrays
 from gemmlab.kernels.variant import Setting
 from gemmlab.views.grids import fills
 from gemmlab.views.grids.owners import launch_rank
@@ -24,7 +26,10 @@ _INSET_ROOM = 200, 72
 class TilingPicture(Picture):
     def __init__(self, setting: Setting[Any], blueprint: Blueprint) -> None:
         self.setting = setting
-        self._launches = [_Launch(blueprint, s) for s in blueprint.stages if s.footprint]
+        variant = setting.variant
+        code = variant.program.code if isinstance(variant, OwnKernel) else ""
+        arrays = [each.name for each in local_arrays(code)]
+        self._launches = [_Launch(blueprint, s, arrays) for s in blueprint.stages if s.footprint]
 
     def scene(self, state: State) -> Scene:
         scene = Scene("empty", f"Tiling of {self.setting.config.variant}", self.subtitle)
@@ -51,8 +56,9 @@ class TilingPicture(Picture):
 class _Launch:
     """What is worked out once for a stage."""
 
-    def __init__(self, blueprint: Blueprint, stage: Stage) -> None:
+    def __init__(self, blueprint: Blueprint, stage: Stage, own_arrays: list[str]) -> None:
         assert stage.footprint
+        self._own_arrays = own_arrays
         self._blueprint, self.stage, self.output = blueprint, stage, stage.footprint.output
 
     @property
@@ -67,7 +73,7 @@ class _Launch:
 
     @cached_property
     def facts(self) -> list[Fact]:
-        return launch_facts(self._blueprint, self.stage)
+        return launch_facts(self._blueprint, self.stage, self._own_arrays)
 
     @cached_property
     def last_group(self) -> Panel | None:
