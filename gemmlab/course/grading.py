@@ -1,6 +1,7 @@
 """Grading an answer by running it: ragged problems, the exact probes, and the simulator."""
 
 import itertools
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from html import escape
 from typing import Any, Literal
 
 from gemmlab.course.exercises import Exercise, find_exercise
-from gemmlab.course.hints import hint_for
+from gemmlab.course.hints import hint_for, hint_for_text
 from gemmlab.errors import CompileError, GemmlabError
 from gemmlab.kernels.own import custom
 from gemmlab.kernels.own.text import code_of, mentions, normalised
@@ -19,6 +20,7 @@ from gemmlab.runner import Job, Run, job_of, prepare
 from gemmlab.runtime.discovery import devices
 from gemmlab.runtime.messages import ONE_PASS
 from gemmlab.sanitizing import sanitize
+from gemmlab.views.printout import printout
 from gemmlab.views.theme import LIGHT
 
 _TIMEOUT = 30.0
@@ -82,8 +84,11 @@ def grade(name: str, source: str | bytes) -> Grade:
             return Grade("skipped", reason, kernel=kernel)
         return _examine(exercise, kernel, code_of(normalised(source)))
     except CompileError as error:
-        hint = "Mend the first error first. View ▸ Show Line Numbers numbers a cell's lines."
-        return Grade("failed", f"It does not compile.\n{error}", hint, kernel)
+        hint = hint_for_text(normalised(source)) or (
+            "Mend the first error first. View ▸ Show Line Numbers numbers a cell's lines."
+        )
+        log = re.sub(r"^\S+ does not compile:\n", "", str(error))
+        return Grade("failed", f"It does not compile.\n{log}", hint, kernel)
     except GemmlabError as error:
         return Grade("failed", f"It could not be run.\n{error}", kernel=kernel)
 
@@ -106,14 +111,20 @@ def _examine(exercise: Exercise, kernel: Variant, code: str) -> Grade:
         fault = job.probe() if run.check.ok else run.check.reason
         if fault:
             params = "".join(f" with {name} = {value}" for name, value in run.config.params.items())
-            reason = f"On {run.problem}{params}: {fault}."
-            return Grade("failed", reason, hint_for(run, fault), kernel, run)
+            reason = f"On {run.problem}{params}: {fault}.{_printed(job)}"
+            hint = hint_for_text(code) or hint_for(run, fault)
+            return Grade("failed", reason, hint, kernel, run)
     reason = f"Right in {len(jobs)} runs on ragged shapes, and exact on their probes."
     if simulated:
         reason += " The simulator finds no race and no overrun."
     elif exercise.cooperates:
         reason += " A race can still hide: only OpenCL under Oclgrind is searched for those."
-    return Grade("passed", reason, kernel=kernel)
+    return Grade("passed", reason + _printed(jobs[0]), kernel=kernel)
+
+
+def _printed(job: Job) -> str:
+    text = printout(job)
+    return text and f"\nOn {job.setting.problem} it printed:\n{text}"
 
 
 def _has_a_pattern(run: Run) -> bool:
@@ -134,7 +145,7 @@ _FOR_FINDINGS = {
     "divergence": "Every work-item of a group must reach every barrier, even one with no cell of "
     "its own. Guard the loads and the store, not the whole kernel.",
     "overrun": "The last tile hangs over the edge. An item whose cell is outside the operand must "
-    "load nothing, and put a zero in local memory instead.",
+    "load nothing from it, and take a zero instead. That holds for A and for B, along every axis.",
     "race": "Local memory needs a barrier between one item's write and another's read, and again "
     "before a cell that others are still reading is overwritten.",
 }

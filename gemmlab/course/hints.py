@@ -1,17 +1,37 @@
 """From a wrong run to a hint, by what the output looks like."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from gemmlab.arrays import Array
 from gemmlab.course.slips import explaining_slips
+from gemmlab.kernels.own.text import code_of
 from gemmlab.kernels.resolving import draw_up
 from gemmlab.problems import Gemm, Problem, Reduce
 from gemmlab.runner import Job, Run, job_of
 
 # Half keeps about three digits, and a long sum in half about two.
 _ROUNDING_SIZED = 0.03
+_TWO_INDICES = re.compile(r"\b([ABC])\s*\[[^\[\](),]*(?:,|\]\s*\[)[^\[\]]*\]")
+_BROKEN_STRING = re.compile(r'printf\s*\(\s*"[^"\n]*\n')
+
+
+def hint_for_text(source: str) -> str | None:
+    """Habits from Python, which neither a compiler's words nor the output would give away."""
+    if _BROKEN_STRING.search(source):
+        return (
+            "Python has turned the \\n in printf's text into a line break. Start the answer with "
+            'r""", or write \\\\n.'
+        )
+    if found := _TWO_INDICES.search(code_of(source)):
+        comma = " In C, a comma there just throws away what stands before it." * ("," in found[0])
+        return (
+            f"{found[1]} is flat, so it takes one index, and not two as in {found[0]}.{comma} "
+            "Row after row, cell (r, c) of a matrix with W columns is at r * W + c."
+        )
+    return None
 
 
 def hint_for(run: Run, fault: str) -> str:
@@ -47,7 +67,10 @@ def _about_nan(job: Job, missing: Array) -> str:
     if not isinstance(problem, Gemm):
         return f"{causes} One item must store, and an item past the end of its row must count as 0."
     if missing.all():
-        return f"Every cell is NaN. {causes} Does the kernel store, and do its reads stay inside?"
+        return (
+            f"Every cell is NaN. {causes} Does the kernel store, and do its reads stay inside? "
+            "A is M × K, and B is K × N."
+        )
     missing = missing.reshape(problem.batch, problem.m, problem.n)
     if not missing[0].any():
         return (
@@ -70,6 +93,12 @@ def _about_nan(job: Job, missing: Array) -> str:
             return (
                 f"NaN fills these {name} and no others: {listed}. {causes} Who should store them?"
             )
+    if (layout := job.blueprint.tensor("C").layout).is_image:
+        places = (
+            f"{name} = " + " + ".join(str(term) for term in terms if term.axis != "g")
+            for name, terms in layout.formulas.items()
+        )
+        return f"Some texels of C are never stored. C[m, n] lies at {', '.join(places)}."
     return f"{causes} See where the NaNs lie on the map, and check your indices at that edge."
 
 
@@ -87,10 +116,19 @@ def _about_count(job: Job) -> str | None:
     wrong = counts[counts != terms]
     if not wrong.size:
         return None
+    if isinstance(problem, Gemm) and (counts == 2 * terms).all():
+        return (
+            f"Given all ones, the kernel makes {2 * terms} of a sum of {terms} terms. Are the "
+            "cells of A and B added where they should be multiplied, or is each term added twice?"
+        )
+    if any(tensor.layout.is_image for tensor in job.blueprint.tensors):
+        also = "that each fetch hits the texel that you mean: padding holds zeros"
+    else:
+        also = "that nothing shared is read before a barrier"
     return (
         f"Given all ones, the kernel makes {wrong[0]:g} of a sum of {terms} terms, so it "
         f"{'drops some' if wrong[0] < terms else 'adds some that it should not'}. Check where each "
-        "loop starts and ends, and that nothing shared is read before a barrier."
+        f"loop starts and ends, and {also}."
     )
 
 

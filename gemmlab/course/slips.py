@@ -51,11 +51,12 @@ def _product_steps(job: Job) -> tuple[list[Ways], Callable[..., Array]]:
         result = np.broadcast_to(alpha * sums + addends_scale * (addend + bias), c.layout.shape)
         return np.asarray(stored(result))
 
-    steps = [_readings(a), _readings(b), _spans(problem.k), scales, addends, biases, whole_scales]
+    steps = [*(_readings(each, problem) for each in (a, b)), _spans(problem.k)]
+    steps += [scales, addends, biases, whole_scales]
     return [*steps, _writings(c)], compute
 
 
-def _readings(tensor: Tensor) -> Ways:
+def _readings(tensor: Tensor, problem: Gemm) -> Ways:
     name, layout = tensor.name, tensor.layout
     memory = tensor.packed().astype(np.float64)
     right = layout.unpack(memory)
@@ -72,6 +73,10 @@ def _readings(tensor: Tensor) -> Ways:
     else:
         hint = f"{name} is read as if transposed: in row-major order a row is {_SIZES[name]} cells."
         ways[hint] = cells.reshape(members, columns, rows).swapaxes(1, 2)
+        for size, length in {"M": problem.m, "N": problem.n, "K": problem.k}.items():
+            if members == 1 and length < columns:  # longer rows would run into the guard band
+                hint = f"{name} is read as if a row were {size} cells, but it is {_SIZES[name]}."
+                ways[hint] = cells[np.add.outer(length * np.arange(rows), np.arange(columns))][None]
     return ways
 
 

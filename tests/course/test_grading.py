@@ -34,6 +34,10 @@ WRONG_ANSWERS = [
     ("dot", GL, "B[k * N + n]", "B[n * K + k]", "B is read as if transposed"),
     ("dot", GL, "C[m * N + n]", "C[n * M + m]", "C is written as if transposed"),
     ("dot", GL, "A[m * K + k]", "A[m + k]", "not the right terms"),
+    ("dot", GL, "A[m * K + k]", "A[m * N + k]", "A is read as if a row were N cells, but it is K"),
+    ("dot", GL, "A[m * K + k]", "A[m, k]", "one index, and not two as in A[m, k]"),
+    ("dot", GL, "k] * B", "k] + B", "added where they should be multiplied"),
+    ("texels", GL, "ivec2(i, 4 * j + r)", "ivec2(4 * i + r, j)", "x = m//4"),
     ("edges", CL, "m >= M || n >= N", "m >= M", "rounded up to whole workgroups"),
     ("edges", GL, "n >= N", "n >= N - 1", "these columns and no others: 18"),
     ("texels", GL, "(K + 3) / 4", "K / 4", "The last"),
@@ -114,6 +118,23 @@ def test_a_compile_error_is_a_grade_at_the_cells_line_and_stays_text(opengl):
     assert f"dot.comp:{line_of(source, '<b>')}:" in grade.reason
     assert "&lt;b&gt;sum" in grade._repr_html_()
     assert "wrong signature" in course.grade("dot", "__kernel void other() {}").reason
+
+
+@pytest.mark.parametrize(
+    ("new", "hint"),
+    [("C[m][n] = sum;", "not two as in C[m][n]"), ('printf("%f\n", sum);', 'answer with r"""')],
+)
+def test_a_habit_from_python_that_does_not_compile_is_named(opencl, new, hint):
+    source = changed(course.solution("dot", backend=CL), ("C[m * N + n] = sum;", new))
+    grade = course.grade("dot", source)
+    assert grade.reason.count("does not compile") == 1
+    assert hint in grade.hint
+
+
+def test_a_grade_shows_what_the_answer_printed(opencl):
+    printing = r'if (m + n == 0) printf("K is %d\n", K); float sum'
+    source = changed(STARTERS["dot", CL], ("float sum", printing))
+    assert course.grade("dot", source).reason.endswith("it printed:\nK is 37")
 
 
 def test_unknown_names_are_refused_with_the_known_ones():

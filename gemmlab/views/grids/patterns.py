@@ -41,6 +41,8 @@ def describe_pattern(evidence: Evidence) -> str:
         return f"{share} {state}{_relation(evidence)}."
     if count == 1:
         return f"A single cell is {state}."
+    if wrong.shape[1] > 2 and not wrong[:, 0].any() and wrong[:, 1:].mean() >= _MOSTLY:
+        return f"Only the first row is right; the others are {state}{_relation(evidence)}."
     if place := _place(evidence, count):
         return f"Cells are {state} only in {place}{_relation(evidence)}."
     if count > wrong.size / 2 and (hint := _relation(evidence)):

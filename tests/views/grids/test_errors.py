@@ -46,6 +46,7 @@ def both(first, second):
             both(put(np.s_[:, 16:], 9), put(np.s_[..., 16:], 9)),
             "the ragged edge (the last 6 rows and the last 6 columns)",
         ),
+        (put(np.s_[:, 1:], 9), "Only the first row is right"),
         (put(np.s_[:, 21], 9), "only in the last row"),
         (put(np.s_[:, 8:16, :8], 9), "only in rows 8 to 15 and columns 0 to 7"),
         (put(np.s_[:, np.arange(22) % 4 > 0], 9), "only in 3 rows of every 4"),
