@@ -44,7 +44,7 @@ class Part:
 def findings(results: Sequence[Results]) -> list[Finding]:
     """One for each problem, from the study that did best on it. Many are left to the overview."""
     rivals: dict[str, list[Results]] = {}
-    for each in results:
+    for each in _without_repeats(results):
         rivals.setdefault(each.study.problem.fingerprint, []).append(each)
     if len(rivals) > _MOST_FINDINGS:
         return []
@@ -54,6 +54,7 @@ def findings(results: Sequence[Results]) -> list[Finding]:
 
 def overview(results: Sequence[Results]) -> Part | None:
     """The winners side by side, where there are several."""
+    results = _without_repeats(results)
     references = {best: each.numpy_seconds for each in results if (best := each.study.best)}
     if len(references) < (2 if len(results) <= _MOST_FINDINGS else 1):
         return None
@@ -125,6 +126,17 @@ def _table(
         len(trials),
         HOST_PACKING * any(trial.packs_on_host for trial in trials),
     )
+
+
+def _without_repeats(results: Sequence[Results]) -> list[Results]:
+    """A lone run of a study's winner would beat it by noise, and hide what the study found."""
+
+    def winner(each: Results) -> object:
+        best = each.study.best
+        return best and (each.study.problem.fingerprint, best.config, best.device)
+
+    found = [winner(each) for each in results if not each.runs and each.study.best]
+    return [each for each in results if len(each.runs) != 1 or winner(each) not in found]
 
 
 def _best_seconds(results: Results) -> float:

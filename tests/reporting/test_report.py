@@ -17,6 +17,7 @@ from tests.measured import (
     enlarged,
     good_run,
     search,
+    taking,
     wrong_run,
 )
 
@@ -193,3 +194,13 @@ def test_a_mistake_is_named_and_writes_nothing(tmp_path, items, name, options, m
     with pytest.raises(gemmlab.GemmlabError, match=message):
         gemmlab.report(items, tmp_path / name, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_of_the_winner_does_not_hide_what_the_search_found(tmp_path):
+    # A search far slower than any run, so that the run would win.
+    slow = study_of([taking(trial, 9.0 + trial.number) for trial in search().trials])
+    again = gemmlab.run(PROBLEM, slow.best.config, device=good_run().device)
+    page = parsed([again, slow], tmp_path)
+    assert "Fastest correct result" in page.select_one(".answer").text
+    assert "The fastest of each study" not in page.text
+    assert "Run" in [heading.text for heading in page.select("h2")]
