@@ -1,7 +1,8 @@
 /**
  * HTML from Python whose buttons answer: `data-action` is sent back with `data-value`, and
  * `data-copy` goes to the clipboard. One panel of each explorer also looks after the whole: it
- * tells Python whether the page is dark, and keeps keys from the notebook.
+ * tells Python whether the page is dark and when the explorer leaves it, and keeps keys from the
+ * notebook.
  */
 
 /** @param {Element} el */
@@ -73,6 +74,7 @@ function render({ model, el }) {
     attached.observe(el);
     // The colours arrive with the theme's style sheet, which can be after the body's attributes.
     document.addEventListener("load", attend, { signal, capture: true });
+    model.send({ action: "shown", value: "" });
   }
   model.on("change:html", draw);
   draw();
@@ -80,6 +82,7 @@ function render({ model, el }) {
     removed.abort();
     theme.disconnect();
     attached.disconnect();
+    if (model.get("attends")) model.send({ action: "removed", value: "" });
   };
 }
 

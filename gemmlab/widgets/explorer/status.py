@@ -25,7 +25,10 @@ class Status:
         self._session, self._searcher = session, searcher
         self._writing = threading.Lock()
         self._shows_code = False
+        self._views = 0
         self.card = ThemedPanel(
+            shown=lambda _: self._count_views(+1),
+            removed=lambda _: self._count_views(-1),
             rerun=lambda _: session.rerun(),
             cancel=lambda _: session.cancel(),
             pin=lambda number: session.toggle_pin(int(number)),
@@ -42,6 +45,12 @@ class Status:
         )
         if self._shows_code and code:
             self.notice.html = render("notice", words="", code=listing(code, "python"), style=STYLE)
+
+    def _count_views(self, change: int) -> None:
+        """A search that nobody can see or cancel would go on spoiling every other timing."""
+        self._views += change
+        if self._views <= 0:
+            self._searcher.cancel()
 
     def _apply_remedy(self, label: str) -> None:
         for remedy in self._session.state.remedies:

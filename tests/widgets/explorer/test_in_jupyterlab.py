@@ -176,3 +176,14 @@ def test_a_search_shows_its_trials_and_keeps_them_for_a_click_and_a_report(noteb
     expect(shown.area.locator(".gx-notice")).to_contain_text("gemmlab-report-2.html")
     assert taken.read_text() == "mine"
     assert size in (lab.folder / "gemmlab-report-2.html").read_text("utf-8")
+
+
+def test_a_search_ends_when_its_explorer_leaves_the_page(notebook, opengl):
+    shown = Shown(notebook, f"{SMALL}, 'naive', device='opengl', local_size=(4, 4)")
+    page = shown.open("Tune")
+    shown.enter("Trials", "500")
+    shown.press("Start", page)
+    expect(page.locator(".gx-heatmap button[style]").first).to_be_visible()
+    notebook.command("notebook:clear-all-cell-outputs")
+    notebook.run("explorer.wait();")
+    assert notebook.evaluate("[study.finished for study in explorer.studies]") == [False]
