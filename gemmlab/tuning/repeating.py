@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from gemmlab.kernels import catalogue
 from gemmlab.kernels.config import Config
+from gemmlab.kernels.own.remaking import remaking_comment
 from gemmlab.kernels.resolving import VariantLike
 from gemmlab.kernels.variant import Variant
 from gemmlab.problems import Problem
@@ -30,11 +31,7 @@ def python_for(
     built_in = {variant.name for variant in catalogue.variants()}
     definitions = [each.definition for each in constraints if each.definition]
     lines = [f"problem = {problem.recipe or f'...  # your own {problem}'}"]
-    lines += [
-        f"# {name!r} is your own kernel: make it again from its source first."
-        for name in variant_names
-        if name not in built_in
-    ]
+    lines += [remaking_comment(name) for name in variant_names if name not in built_in]
     lines += [f"study = gemmlab.{function}(", *(f"    {a}," for a in ("problem", *arguments)), ")"]
     return "\n\n".join(["import gemmlab", *definitions, "\n".join(lines)])
 

@@ -4,6 +4,7 @@ from html import escape
 from pathlib import Path
 
 from gemmlab.kernels.catalogue import variants
+from gemmlab.kernels.own.remaking import remaking_comment
 from gemmlab.tuning import Study, Trial
 from gemmlab.views import wording
 from gemmlab.views.findings import Verdict, failures_of, verdict_of
@@ -74,7 +75,7 @@ def runs_code(trials: list[Trial]) -> str:
     for number, trial in enumerate(trials, 1):
         config = trial.config
         if config.variant not in built_in:
-            lines.append(f"# {config.variant!r} is your own kernel: make it again from its source.")
+            lines.append(remaking_comment(config.variant))
         params = f", params={dict(config.params)!r}" if config.params else ""
         lines += [
             f"run{f'_{number}' * (len(trials) > 1)} = gemmlab.run(",

@@ -1,0 +1,20 @@
+"""Telling a report's reader how to make a user's kernel again."""
+
+from gemmlab.errors import ConfigError
+from gemmlab.kernels.catalogue import find_variant
+from gemmlab.kernels.own.kernel import OwnKernel
+
+
+def remaking_comment(name: str) -> str:
+    """Python comments for the code that repeats a run or a study of the kernel `name`."""
+    comment = f"# {name!r} is your own kernel: make it again from its source first."
+    try:
+        variant = find_variant(name)
+    except ConfigError:  # from a study of another process
+        return comment
+    if not isinstance(variant, OwnKernel):  # an edited built-in
+        return comment
+    options = dict(vars(variant.options))
+    options = {"name": options.pop("label"), **options}
+    given = "".join(f", {option}={value!r}" for option, value in options.items() if value)
+    return f"{comment}\n# gemmlab.custom(source{given})"
