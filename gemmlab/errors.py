@@ -1,10 +1,21 @@
 """The errors that gemmlab raises. Each message gives the cause and a way out."""
 
+import traceback
 from typing import Any
 
 
 class GemmlabError(Exception):
     """Base of every error that gemmlab raises on purpose."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows: the user's own lines and the message, without gemmlab's frames."""
+        own = (
+            (frame, line)
+            for frame, line in traceback.walk_tb(self.__traceback__)
+            if frame.f_globals.get("__name__", "").partition(".")[0] not in ("gemmlab", "IPython")
+        )
+        lines = [f"line {f.lineno}: {f.line}" for f in traceback.StackSummary.extract(own)]
+        return [*lines, f"{type(self).__name__}: {self}"]
 
 
 class ConfigError(GemmlabError, ValueError):

@@ -32,6 +32,8 @@ def find_variant(name: object) -> Variant:
     known = _built_in() | _registered
     if isinstance(name, str) and name in known:
         return known[name]
+    if hasattr(name, "config"):
+        raise ConfigError(f"a {type(name).__name__} is not a variant; pass its .config")
     close = difflib.get_close_matches(str(name), known, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"there are auto, {', '.join(_built_in())}"
     raise ConfigError(f"there is no variant {name!r}; {hint}")
