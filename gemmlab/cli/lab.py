@@ -1,5 +1,7 @@
 """`gemmlab lab`."""
 
+import os
+import sysconfig
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
@@ -47,6 +49,8 @@ def lab(
         return
     from jupyterlab.labapp import LabApp
 
+    # So that `!python` and `!gemmlab` in a lesson mean this environment, activated or not.
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     options = [
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url=/lab/tree/{quote(lessons[0].name)}",

@@ -20,7 +20,7 @@ from gemmlab.cli.options import (
 from gemmlab.cli.printing import AsJson, Status, complain, device_record, print_json
 from gemmlab.cli.workload import Workload
 from gemmlab.errors import ConfigError
-from gemmlab.runner import Run
+from gemmlab.runner import Run, job_of
 
 
 @with_groups
@@ -77,12 +77,23 @@ def run(
         print_json(_record(result))
     else:
         print_json(_record(result) | {"findings": [asdict(finding) for finding in findings]})
+    _explain(result)
     if output:
         _save(result, output)
     if export:
         complain(f"exported to {result.export(export)}")
     if findings or not result.check.ok:
         raise typer.Exit(Status.FAILED)
+
+
+def _explain(result: Run) -> None:
+    from gemmlab.views.advice import launch_advice
+    from gemmlab.views.printout import printout
+
+    if advice := launch_advice(result):
+        complain(advice)
+    if printed := printout(job_of(result)):
+        complain(f"the kernel printed:\n{printed}")
 
 
 def _record(result: Run) -> dict[str, Any]:

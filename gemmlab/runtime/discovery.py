@@ -36,7 +36,10 @@ def devices() -> list[Device]:
 def matching_devices(wanted: Device | str | None) -> list[Device]:
     """The devices that a `Device`, an id, a backend's name or None stands for, the best first."""
     if isinstance(wanted, Device):
-        return [wanted]
+        # One read from a study cannot be opened, but stands for its twin on this machine.
+        is_recorded = not wanted.locator and wanted.id.startswith(BACKENDS)
+        twins = [each for each in devices() if _is_same(each, wanted)] if is_recorded else []
+        return twins or [wanted]
     name = wanted.strip().lower() if isinstance(wanted, str) else wanted
     present = devices()
     if found := [device for device in present if name in (None, device.id, device.backend)]:
@@ -57,15 +60,15 @@ def matching_devices(wanted: Device | str | None) -> list[Device]:
 def require_present(device: Device) -> None:
     """Refuse a device from elsewhere, whose name would otherwise label this machine's results."""
     present = devices()
-    if not any(_identity(each) == _identity(device) for each in present):
+    if not any(_is_same(each, device) and each.locator == device.locator for each in present):
         raise DeviceError(
             f"{device}, with driver {device.driver!r}, is not on this machine; pass 'opencl', "
             f"'opengl' or one of these: {', '.join(map(str, present)) or 'none'}"
         )
 
 
-def _identity(device: Device) -> tuple[object, ...]:
-    return device.id, device.name, device.driver, device.locator
+def _is_same(one: Device, other: Device) -> bool:
+    return (one.id, one.name, one.driver) == (other.id, other.name, other.driver)
 
 
 @cache

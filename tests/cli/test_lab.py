@@ -1,12 +1,15 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
 import urllib.error
 import urllib.request
 from pathlib import Path
+
+from jupyterlab.labapp import LabApp
 
 from gemmlab.cli.lab import shipped_course
 
@@ -59,6 +62,14 @@ def test_a_file_in_the_folders_place_is_explained(cli):
     Path("gemmlab-notebooks").write_text("mine")
     done = cli("lab --copy-only")
     assert (done.code, "gemmlab-notebooks" in done.err) == (2, True)
+
+
+def test_lessons_find_this_environments_programs(cli, monkeypatch):
+    found = []
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(LabApp, "launch_instance", lambda _: found.append(shutil.which("python")))
+    cli("lab")
+    assert Path(found[0]).parent == Path(sys.executable).parent
 
 
 def fetch(address):

@@ -101,7 +101,15 @@ def test_the_options_of_a_kernel_file_reach_it(cli, opencl):
     line = "run 70x9x11 odd.cl --define ROWS=2,4 --param ROWS=4 --block ROWS,1 -l 4x4"
     assert cli(f"{line} --launch-axes m,n --layout B=column_major").code == 0
     assert cli(f"{line} --launch-axes m,n --layout column_major").code == 1
-    assert cli(f"{line} --layout B=column_major").code == 1
+    swapped = cli(f"{line} --layout B=column_major")
+    assert (swapped.code, "the other way round" in swapped.err) == (1, True)
+
+
+def test_what_a_kernel_prints_is_shown_once_and_stays_out_of_the_json(cli, opencl, kernel_files):
+    chatter = 'if (!m && !n) printf("K is %d", K); float sum'
+    Path("mine.cl").write_text(Path("mine.cl").read_text("utf-8").replace("float sum", chatter))
+    done = cli("run 7 mine.cl --define SHORT=0 --json")
+    assert (done.json["check"]["status"], done.err.count("K is 7")) == ("pass", 1)
 
 
 def test_a_reduction_from_a_kernel_file(cli, opencl):

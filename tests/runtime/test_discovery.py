@@ -35,6 +35,15 @@ def test_a_device_of_another_machine_cannot_label_a_result(device):
         gemmlab.run(Gemm.random(2, 2, 2), device=replace(device, name="H100"))
 
 
+def test_the_device_of_a_loaded_study_runs_on_the_machine_that_made_it(device, tmp_path):
+    problem, path = Gemm.random(2, 2, 2), tmp_path / "study.jsonl"
+    gemmlab.compare(problem, "image_tile", devices=device, path=path)
+    best = gemmlab.load_study(path).best
+    assert gemmlab.run(problem, best.config, device=best.device).device == device
+    with pytest.raises(DeviceError, match="is not on this machine"):
+        gemmlab.run(problem, best.config, device=replace(best.device, driver="another"))
+
+
 def test_glcontexts_own_choice_of_device_does_not_disturb_the_listing(opengl):
     worker = Worker("opengl", environment={"GLCONTEXT_DEVICE_INDEX": "0"})
     try:
