@@ -50,9 +50,8 @@ def _products(problem: Gemm, device: Device) -> Iterator[str]:
         # Software OpenGL reads images far faster than buffers, but pads them to blocks of 4.
         yield from ["matvec"] * (n == 1) + ["image_tile", "vecmat"]
     elif device.kind == "cpu":
-        # Packing pays only where each packed value is then used several times.
-        yield from ["matvec"] * (n <= 4 and n <= m) + ["vecmat"] * (m <= 2)
-        yield from ("cpu_packed", "vecmat")
+        # Packing A pays only where it is used several times. B is worth it even for one row.
+        yield from ["matvec"] * (n <= 4 and n <= m) + ["cpu_packed", "vecmat"]
     else:
         yield from ["matvec"] * (n <= 4 and n <= m) + ["vecmat"] * (m <= 8)
         # tensor_core cannot split K, so a long sum into a few tiles is left to `pipelined`.

@@ -4,7 +4,7 @@ from gemmlab.kernels.own.remaking import remaking_comment
 
 
 def test_the_comment_holds_a_call_that_makes_the_same_kernel():
-    source = course.solution("dot", "opencl")
+    source = course.solution("dot", backend="opencl")
     mine = gemmlab.custom(source, name="mine", local_size=(4, 2), axes=("n", "m"))
     call = remaking_comment(mine.name).splitlines()[-1].removeprefix("# ")
     assert eval(call, {"gemmlab": gemmlab, "source": source}).name == mine.name
