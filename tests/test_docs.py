@@ -24,7 +24,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name)
 def test_the_examples_of_a_page_run_from_top_to_bottom(page, tmp_path):
     device_for("opencl"), device_for("opengl")
     script = tmp_path / "examples.py"
