@@ -12,11 +12,9 @@ import typer
 from gemmlab.arrays import Array
 from gemmlab.cli.options import read_assignments, read_settings
 from gemmlab.errors import ConfigError
-from gemmlab.kernels.variant import Variant
+from gemmlab.kernels.variant import BACKEND_BY_SUFFIX, Variant
 from gemmlab.problems import Gemm, Problem, Reduce
 from gemmlab.sizes import format_shape, parse_shape
-
-_KERNEL_SUFFIXES = (".cl", ".comp", ".glsl")
 
 
 def _about_the_problem(*names: str, help: str, metavar: str | None = None) -> Any:
@@ -159,7 +157,7 @@ class Workload:
 
 
 def _is_kernel_file(word: str) -> bool:
-    return word.lower().endswith(_KERNEL_SUFFIXES)
+    return word.lower().endswith(tuple(BACKEND_BY_SUFFIX))
 
 
 def _load_each(words: list[str], count: int, rule: str) -> list[Array]:

@@ -22,6 +22,7 @@ from gemmlab.runtime.messages import ONE_PASS
 from gemmlab.sanitizing import sanitize
 from gemmlab.views.printout import printout
 from gemmlab.views.theme import LIGHT
+from gemmlab.views.wording import API_NAMES
 
 _TIMEOUT = 30.0
 _LISTING_STYLE = "font-family:monospace;white-space:pre-wrap;word-break:normal;margin:.5em 0"
@@ -79,7 +80,7 @@ def grade(name: str, source: str | bytes) -> Grade:
     try:
         kernel = custom(source, name=name, **exercise.options)
         if not any(map(kernel.supports, devices())):
-            api = {"opencl": "OpenCL", "opengl": "OpenGL"}[kernel.backends[0]]
+            api = API_NAMES[kernel.backends[0]]
             reason = f"There is no {api} device here, so do the exercise in the other language."
             return Grade("skipped", reason, kernel=kernel)
         return _examine(exercise, kernel, code_of(normalised(source)))

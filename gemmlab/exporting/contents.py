@@ -10,7 +10,7 @@ import numpy as np
 from gemmlab.arrays import Array, rounded
 from gemmlab.kernels.blueprint import Blueprint
 from gemmlab.kernels.variant import SUFFIXES, Setting
-from gemmlab.problems import Gemm, Problem
+from gemmlab.problems import Problem
 from gemmlab.runtime.plan import Launch, Source, Use
 
 
@@ -67,19 +67,10 @@ def arrays_of(setting: Setting[Any], blueprint: Blueprint) -> dict[str, Array]:
             "worst error": rounded(bounds.worst(everywhere), np.float32),
         }
     for label, flat in wanted.items():
-        whole = _as_computed(flat, problem, blueprint)
+        whole = blueprint.as_computed(problem, flat)
         for tensor in blueprint.with_role("output"):
             arrays[f"{tensor.name} {label}"] = tensor.layout.pack(whole[tensor.window], -1)
     return arrays
-
-
-def _as_computed(flat: Array, problem: Problem, blueprint: Blueprint) -> Array:
-    """The inverse of `Problem.assemble`: cells in the order in which the kernels leave them."""
-    if not isinstance(problem, Gemm):
-        return flat.reshape(-1, 1)
-    slots = flat.reshape(problem.batching.slots, problem.m, problem.n)
-    out_index = problem.batching.out_index
-    return slots if blueprint.scatters or out_index is None else slots[out_index]
 
 
 def _launch(launch: Launch, filename: str) -> dict[str, Any]:

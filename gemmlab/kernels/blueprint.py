@@ -9,6 +9,7 @@ import numpy as np
 from gemmlab.arrays import Array, rounded
 from gemmlab.kernels.footprint import Footprint
 from gemmlab.layouts import Layout
+from gemmlab.problems import Gemm, Problem
 from gemmlab.runtime.plan import Launch, Plan, Resource, Source
 
 
@@ -92,6 +93,14 @@ class Blueprint:
             for each in self.tensors
         )
         return Plan(resources, tuple(stage.launch for stage in self.stages), self.trusted)
+
+    def as_computed(self, problem: Problem, result: Array) -> Array:
+        """The inverse of `Problem.assemble`: cells in the order in which the kernels leave them."""
+        if not isinstance(problem, Gemm):
+            return result.reshape(-1, 1)
+        slots = result.reshape(problem.batching.slots, problem.m, problem.n)
+        out_index = problem.batching.out_index
+        return slots if self.scatters or out_index is None else slots[out_index]
 
     def gather_output(self, packed: Mapping[str, Array]) -> Array:
         """Unpack the output tensors into one float32 array."""

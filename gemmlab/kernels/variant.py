@@ -22,6 +22,8 @@ P = TypeVar("P", bound=Problem)
 Choice = tuple[tuple[int, ...], dict[str, Any]]
 
 SUFFIXES = {"opencl": ".cl", "opengl": ".comp"}
+#: For users' files.
+BACKEND_BY_SUFFIX = {".cl": "opencl", ".comp": "opengl", ".glsl": "opengl"}
 _COMMON = Path(__file__).parent / "common"
 
 
@@ -72,6 +74,11 @@ class Variant(ABC):
     @abstractmethod
     def blueprint(self, setting: "Setting[Any]") -> Blueprint:
         """Memory, launches and footprints. Cheap: it neither packs nor touches a driver."""
+
+    @property
+    def default_params(self) -> dict[str, Any]:
+        """The declared defaults, before any fitting to a device or a shape."""
+        return {name: parameter.default for name, parameter in self.parameters.items()}
 
     def supports(self, device: Device) -> bool:
         """Whether this variant can run on `device` at all."""

@@ -48,7 +48,7 @@ def _about_local_size(run: Run, kernel: OwnKernel) -> str | None:
     if not arrays or kernel.ties_local_size or mentions(program.code, _ASKS_ITS_SIZE):
         return None
     names = {**program.constants, **config.params}
-    usual = {**program.constants, **{n: each.default for n, each in kernel.parameters.items()}}
+    usual = {**program.constants, **kernel.default_params}
     is_stated = kernel.options.local_size or declared_size(program.text, program.backend)
     is_as_made = config.local_size == kernel.default_local_size and all(
         evaluate(size, names) == evaluate(size, usual) for each in arrays for size in each.sizes

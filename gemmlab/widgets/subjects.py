@@ -10,7 +10,7 @@ from gemmlab.kernels.catalogue import find_variant
 from gemmlab.kernels.config import Config
 from gemmlab.kernels.resolving import VariantLike, resolve
 from gemmlab.kernels.variant import Setting
-from gemmlab.problems import Gemm, Problem
+from gemmlab.problems import Problem
 from gemmlab.runner import Run, choose_device, job_of
 from gemmlab.runtime.device import BACKENDS, Device, imaginary_gpu
 
@@ -33,7 +33,9 @@ def subject_of(
     if isinstance(source, Run):
         if variant == "auto" and device is None and all(v is None for v in options.values()):
             job = job_of(source)
-            return Subject(job.setting, job.blueprint, _as_computed(source))
+            return Subject(
+                job.setting, job.blueprint, job.blueprint.as_computed(source.problem, source.output)
+            )
         if variant == "auto":
             variant, device = source.config, device or source.device
         source = source.problem
@@ -56,12 +58,3 @@ def _device_for(variant: VariantLike, device: Device | str | None) -> Device:
     if chosen.supports(gpu):
         return replace(gpu, limits=roomy) if chosen.needs else gpu
     return replace(cpu, limits=roomy) if chosen.supports(cpu) else gpu
-
-
-def _as_computed(run: Run) -> Array:
-    problem = run.problem
-    if not isinstance(problem, Gemm):
-        return run.output.reshape(-1, 1)
-    slots = run.output.reshape(problem.batching.slots, problem.m, problem.n)
-    out_index = problem.batching.out_index
-    return slots if out_index is None or job_of(run).blueprint.scatters else slots[out_index]

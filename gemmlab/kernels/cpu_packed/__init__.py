@@ -38,7 +38,7 @@ class CpuPacked(Variant):
 
     def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
         local_size, tuned = super().suggest(problem, device, precision)
-        params = {name: each.default for name, each in self.parameters.items()} | tuned
+        params = self.default_params | tuned
         down = cdiv(problem.m, int(params["rows"]))
         across = cdiv(problem.n, int(params["vectors"]) * _width(device))
         high, wide = int(params["row_panels"]), int(params["column_panels"])

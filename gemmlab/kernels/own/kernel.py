@@ -61,7 +61,7 @@ class OwnKernel(Variant):
         self._stated_size = self._find_local_size(local_size)
         self.parameters = parameters(*map(self._parameter, options.defines))
         self.precisions = self._find_precisions()
-        defaults = {name: parameter.default for name, parameter in self.parameters.items()}
+        defaults = self.default_params
         self.default_local_size = self._counts("local size", self._stated_size, defaults)
         self._counts("block", self._block, defaults, self.default_local_size)
 

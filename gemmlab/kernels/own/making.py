@@ -15,11 +15,9 @@ from gemmlab.kernels.own.products import OwnProduct
 from gemmlab.kernels.own.program import Program
 from gemmlab.kernels.own.reductions import OwnReduction
 from gemmlab.kernels.own.text import normalised
-from gemmlab.kernels.variant import SUFFIXES, Variant
+from gemmlab.kernels.variant import BACKEND_BY_SUFFIX, SUFFIXES, Variant
 from gemmlab.problems import find_precision
 from gemmlab.sizes import parse_shape, whole_number
-
-_BACKENDS = {".cl": "opencl", ".comp": "opengl", ".glsl": "opengl"}
 
 
 def custom(
@@ -80,7 +78,7 @@ def custom_from_file(path: str | os.PathLike[str], **options: Any) -> Variant:
         raise ConfigError(f"cannot read the kernel {file}: {error.strerror}") from None
     name = re.sub(r"^\W|[^\w.-]", "_", file.stem)
     given = {option: value for option, value in options.items() if value is not None}
-    defaults: dict[str, Any] = {"name": name, "backend": _BACKENDS.get(file.suffix.lower())}
+    defaults: dict[str, Any] = {"name": name, "backend": BACKEND_BY_SUFFIX.get(file.suffix.lower())}
     return custom(data, **defaults | given)
 
 

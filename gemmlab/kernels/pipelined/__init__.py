@@ -35,8 +35,7 @@ class Pipelined(Variant):
 
     def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
         local_size, params = super().suggest(problem, device, precision)
-        defaults = {name: parameter.default for name, parameter in self.parameters.items()}
-        return fit_to_shape(problem, device, (local_size, defaults | params))
+        return fit_to_shape(problem, device, (local_size, self.default_params | params))
 
     def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
         problem, (x, y, _) = setting.problem, setting.local_size

@@ -117,7 +117,7 @@ class Tunables:
     def show(self, state: State) -> None:
         variant = self._variant
         choice = state.choice.naming(variant)
-        values = {name: parameter.default for name, parameter in variant.parameters.items()}
+        values = variant.default_params
         if state.tried and state.tried[0] is variant:
             self._size, values = state.tried[1].local_size, values | dict(state.tried[1].params)
         self._size, values = choice.local_size or self._size, values | dict(choice.params)
