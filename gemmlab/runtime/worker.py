@@ -18,6 +18,7 @@ from typing import IO, Any
 from gemmlab.arrays import Array
 from gemmlab.errors import CancelledError, DeviceError, GemmlabError, TimedOutError
 from gemmlab.runtime.device import Device
+from gemmlab.runtime.interrupts import uninterrupted
 from gemmlab.runtime.messages import Execute, Missing, Outcome
 
 _POLL_SECONDS = 0.02
@@ -48,6 +49,12 @@ class _Process:
             self._log.close()
             raise DeviceError(f"cannot start a worker process: {started}")
         self.popen: subprocess.Popen[bytes] = started
+        self._owes_reply = False
+
+    @property
+    def is_ready(self) -> bool:
+        """False if it died while idle, or if Ctrl-C cut short the clean-up after a request."""
+        return not self._owes_reply and self.popen.poll() is None
 
     def _own(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         # Started here because Linux ends the child with the *thread* that started it.
@@ -73,6 +80,7 @@ class _Process:
     def ask(self, request: object, timeout: float, cancel: threading.Event | None) -> Any:
         pipe: IO[bytes] | None = self.popen.stdin
         assert pipe
+        self._owes_reply = True
         with contextlib.suppress(OSError, ValueError):  # a dead or stopped one is reported below
             pickle.dump(request, pipe, protocol=5)
             pipe.flush()
@@ -83,6 +91,7 @@ class _Process:
                 reply = self._replies.get(timeout=_POLL_SECONDS)
                 if reply is _DIED:
                     raise DeviceError(self._obituary(request))
+                self._owes_reply = False
                 return reply
         if not isinstance(request, Execute):
             raise TimedOutError(f"the driver gave no answer within {timeout:g} s of starting")
@@ -190,18 +199,20 @@ class Worker:
         return reply
 
     def stop(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            process.stop()
+        with uninterrupted():
+            process, self._process = self._process, None
+            if process:
+                process.stop()
 
     def _running(self, cancel: threading.Event | None) -> _Process:
-        if self._process and self._process.popen.poll() is not None:
-            self.stop()  # it died while idle, which costs nothing
+        if self._process and not self._process.is_ready:
+            self.stop()
         if not self._process:
             paths = [os.path.abspath(path) for path in sys.path]
             # The worker multiplies nothing with NumPy, so BLAS threads would only be in the way.
             environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", **self._environment}
-            self._process = _Process([*self._command, *paths], environment)
+            with uninterrupted():
+                self._process = _Process([*self._command, *paths], environment)
             # Waiting for a first answer keeps the start out of the run's own time limit.
             self._process.ask(None, _START_SECONDS, cancel)
         return self._process

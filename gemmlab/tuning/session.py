@@ -24,6 +24,7 @@ from gemmlab.kernels.variant import Variant
 from gemmlab.problems import Problem
 from gemmlab.runner import Job
 from gemmlab.runtime.device import Device
+from gemmlab.runtime.interrupts import uninterrupted
 from gemmlab.runtime.messages import Sampling
 from gemmlab.sizes import format_seconds
 from gemmlab.timing import Timing, timing_of
@@ -247,10 +248,11 @@ class Session:
         if not self._is_announced:
             self._is_announced = True
             self._write(_call_record(self._call))
-        if self._journal:
-            self._journal.append(record)
-        # Through JSON, so that a study in memory is exactly the one that a file would give.
-        self._contents.add(json.loads(encode(record)))
+        # A study in memory must be exactly the one that its file would give, even after Ctrl-C.
+        with uninterrupted():
+            if self._journal:
+                self._journal.append(record)
+            self._contents.add(json.loads(encode(record)))
 
     def _difference(self) -> str | None:
         """What sets the file's study apart from this call."""

@@ -1,5 +1,6 @@
 """Whatever goes wrong costs one run. Only OpenCL on a CPU can be made to hang or crash safely."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -15,7 +16,8 @@ import pytest
 import gemmlab
 from gemmlab import DeviceError
 from gemmlab.errors import CancelledError, TimedOutError
-from gemmlab.runtime.worker import Worker, worker_for
+from gemmlab.runtime.worker import Worker, _Process, worker_for
+from tests.interrupting import CtrlC, at_each_line, ctrl_c_enabled
 from tests.runtime.plans import ENDLESS, WILD_WRITE, assert_works, execute, ramp, statement_plan
 
 
@@ -58,13 +60,30 @@ def test_a_hang(cpu):
 
 
 def test_ctrl_c(cpu):
-    pid, previous = worker_for(cpu).pid, signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            endless_run(cpu, lambda: signal.raise_signal(signal.SIGINT))
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    pid = worker_for(cpu).pid
+    with ctrl_c_enabled(), pytest.raises(KeyboardInterrupt):
+        endless_run(cpu, lambda: signal.raise_signal(signal.SIGINT))
     assert_replaced(cpu, pid)
+
+
+@pytest.mark.parametrize("step", [_Process.__init__, Worker.stop], ids=["starting", "stopping"])
+def test_ctrl_c_leaves_no_stray_worker(opencl, step):
+    others = set(psutil.Process().children())
+    for ctrl_c in at_each_line(step):
+        worker = Worker(opencl.backend)
+        with contextlib.suppress(KeyboardInterrupt), ctrl_c.armed():
+            worker.ask(None)
+            worker.stop()
+        worker.stop()
+    assert set(psutil.Process().children()) <= others
+
+
+def test_ctrl_c_while_a_hang_is_cleaned_up(cpu):
+    pid = worker_for(cpu).pid
+    with pytest.raises(KeyboardInterrupt), CtrlC([Worker.stop], 0).armed():
+        execute(cpu, statement_plan(cpu, ENDLESS), timeout=0.5)
+    assert_works(cpu)
+    assert not psutil.pid_exists(pid)
 
 
 def test_cancelling(cpu):
