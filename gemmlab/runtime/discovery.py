@@ -28,9 +28,12 @@ def survey() -> dict[str, Survey]:
 
 
 def devices() -> list[Device]:
-    """Every device that a driver offers, the best first: GPUs before CPUs, OpenCL before OpenGL."""
+    """Every device that a driver offers, the best first.
+
+    GPUs come before CPUs, then those that work before broken ones, then OpenCL before OpenGL.
+    """
     found = [device for each in survey().values() for device in each.devices]
-    return sorted(found, key=lambda device: device.kind != "gpu")
+    return sorted(found, key=lambda each: (each.kind != "gpu", "runs_kernels" not in each.features))
 
 
 def matching_devices(wanted: Device | str | None) -> list[Device]:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -73,3 +74,16 @@ def test_a_plain_script_runs_on_one_api_when_the_other_is_missing(device, tmp_pa
     assert done.stdout == f"{device.backend} [[6.]] set()\n", done.stderr
     assert f"DeviceError: there is no device {missing}" in done.stderr
     assert "gemmlab doctor" in done.stderr
+
+
+def test_a_driver_that_can_run_nothing_is_listed_but_is_not_the_default(opencl, opengl):
+    if "Portable Computing Language" not in opencl.driver:
+        pytest.skip("the OpenCL driver is not PoCL")
+    spoilt = {"POCL_EXTRA_BUILD_FLAGS": "-D__kernel=@", "PYOPENCL_NO_CACHE": "1"}
+    script = (
+        "import gemmlab; run = gemmlab.run(gemmlab.Gemm([[2.0]], [[3.0]]))\n"
+        "print(run.device.id, run.output, gemmlab.devices()[-1].backend)"
+    )
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=os.environ | spoilt, capture_output=True, text=True)
+    assert done.stdout == f"{opengl.id} [[6.]] opencl\n", done.stderr
