@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,7 +14,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gemmlab.arrays import Array
-from gemmlab.errors import ConfigError
 from gemmlab.kernels.blueprint import Blueprint
 from gemmlab.kernels.catalogue import find_variant
 from gemmlab.kernels.config import Config
@@ -28,6 +26,7 @@ from gemmlab.runtime.device import Device
 from gemmlab.runtime.discovery import matching_devices, require_present
 from gemmlab.runtime.messages import ONE_PASS, Execute, Outcome, Sampling
 from gemmlab.runtime.worker import Worker, worker_for
+from gemmlab.sizes import positive_seconds
 from gemmlab.timing import Timing, timing_of
 
 # What packing each upload cost, remembered so that runs that reuse it still report it.
@@ -256,8 +255,7 @@ def prepare(
 ) -> Job:
     """Everything that `run` does before it touches a driver."""
     require_problem(problem)
-    if not isinstance(timeout, Real) or not timeout > 0:
-        raise ConfigError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    timeout = positive_seconds("timeout", timeout)
     chosen = choose_device(variant, device)
     found = resolve(
         problem, variant, chosen, precision=precision, local_size=local_size, params=params

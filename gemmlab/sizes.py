@@ -1,8 +1,9 @@
 """Counts, shapes and durations: their arithmetic, and how people read and type them."""
 
+import math
 import re
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 
 from gemmlab.errors import ConfigError
 
@@ -24,6 +25,12 @@ def whole_number(name: str, value: object, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ConfigError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
+
+
+def positive_seconds(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise ConfigError(f"{name} must be a positive number of seconds, not {value!r}")
+    return float(value)
 
 
 def parse_shape(name: str, shape: object, least: int = 0) -> tuple[int, ...]:

@@ -192,6 +192,7 @@ def test_intermediates_are_read_back_on_request(device):
         ("auto", {"precision": "fp64"}, "no precision 'fp64'"),
         ("auto", {"timeout": 0}, "timeout must be"),
         ("auto", {"timeout": float("nan")}, "timeout must be"),
+        ("auto", {"timeout": True}, "timeout must be"),
         ("image_tile", {"local_size": (128, 64)}, r"128×64 is 8192 work-items; .* allows \d+; try"),
         ("image_tile", {"local_size": (0, 8)}, "at least 1"),
         ("image_tile", {"params": {"rows": 2}}, "no parameter 'rows'"),

@@ -11,9 +11,10 @@ from gemmlab.kernels.variant import Variant
 from gemmlab.problems import Problem, find_precision
 from gemmlab.runner import choose_device
 from gemmlab.runtime.device import Device
+from gemmlab.sizes import positive_seconds
 from gemmlab.tuning.files import PathLike
 from gemmlab.tuning.repeating import python_for, variant_code
-from gemmlab.tuning.session import Call, Hooks, Session, conduct, positive_seconds
+from gemmlab.tuning.session import Call, Hooks, Session, conduct
 from gemmlab.tuning.study import Study
 
 Variants = VariantLike | Iterable[VariantLike] | None

@@ -15,12 +15,12 @@ from gemmlab.problems import Problem
 from gemmlab.runner import choose_device
 from gemmlab.runtime.device import Device
 from gemmlab.runtime.messages import Sampling
-from gemmlab.sizes import whole_number
+from gemmlab.sizes import positive_seconds, whole_number
 from gemmlab.tuning.comparing import starting_point
 from gemmlab.tuning.files import PathLike
 from gemmlab.tuning.guiding import Guide
 from gemmlab.tuning.repeating import constraint_code, python_for, variant_code
-from gemmlab.tuning.session import Call, Hooks, Session, conduct, positive_seconds
+from gemmlab.tuning.session import Call, Hooks, Session, conduct
 from gemmlab.tuning.space import Constraint, Point, Space, Verdict
 from gemmlab.tuning.study import Study
 

@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from numbers import Real
 from pathlib import Path
 from typing import NoReturn
 
@@ -303,12 +302,6 @@ def conduct(
         finally:
             session.close()
         return session.study
-
-
-def positive_seconds(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise ConfigError(f"{name} must be a positive number of seconds, not {value!r}")
-    return float(value)
 
 
 def _identities(devices: Sequence[Device]) -> str:

@@ -13,8 +13,8 @@ from gemmlab.kernels.resolving import VariantLike
 from gemmlab.problems import Problem
 from gemmlab.runner import Run
 from gemmlab.runtime.device import Device
+from gemmlab.sizes import positive_seconds
 from gemmlab.tuning import Study, Trial
-from gemmlab.tuning.session import positive_seconds
 from gemmlab.views.figures import base64_png
 from gemmlab.widgets.explorer.choices import Choice, from_arguments
 from gemmlab.widgets.explorer.controls import Controls
