@@ -1,12 +1,11 @@
 import json
-import os
 import subprocess
 import sys
 
 import pytest
 
 import gemmlab
-from tests.runtime.machines import without
+from tests.runtime.machines import with_broken_pocl, without
 
 
 def gemmlab_in(environment, *words):
@@ -53,10 +52,7 @@ def test_with_no_device_each_missing_thing_has_its_fix():
 
 
 def test_a_device_that_is_listed_but_cannot_build_is_broken(opencl, opengl):
-    if "Portable Computing Language" not in opencl.driver:
-        pytest.skip("the OpenCL driver is not PoCL")
-    spoilt = os.environ | {"POCL_EXTRA_BUILD_FLAGS": "-D__kernel=@", "PYOPENCL_NO_CACHE": "1"}
-    done = gemmlab_in(spoilt, "doctor", "--json")
+    done = gemmlab_in(with_broken_pocl(opencl), "doctor", "--json")
     checks = {each["subject"]: each for each in json.loads(done.stdout)["checks"]}
     assert (checks[opencl.id]["status"], checks[opengl.id]["status"]) == ("broken", "ok")
     assert (done.returncode, "gcc" in checks[opencl.id]["fixes"][0]) == (1, True)

@@ -1,6 +1,8 @@
-"""Environments in which drivers are missing, made with the loaders' own variables."""
+"""Environments in which drivers are missing or broken, made with their own variables."""
 
 import os
+
+import pytest
 
 HIDING = {
     # A file in place of a folder stops the loader from looking in pyopencl's own folder too.
@@ -11,3 +13,10 @@ HIDING = {
 
 def without(*backends):
     return os.environ | {name: v for each in backends for name, v in HIDING[each].items()}
+
+
+def with_broken_pocl(opencl):
+    """It lists its device, and builds no kernel."""
+    if "Portable Computing Language" not in opencl.driver:
+        pytest.skip("the OpenCL driver is not PoCL")
+    return os.environ | {"POCL_EXTRA_BUILD_FLAGS": "-D__kernel=@", "PYOPENCL_NO_CACHE": "1"}

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,7 +9,7 @@ from gemmlab import ConfigError, DeviceError, Gemm
 from gemmlab.runtime.discovery import matching_devices
 from gemmlab.runtime.messages import ListDevices
 from gemmlab.runtime.worker import Worker
-from tests.runtime.machines import without
+from tests.runtime.machines import with_broken_pocl, without
 
 
 def test_devices_have_distinct_ids_and_gpus_come_first():
@@ -77,13 +76,10 @@ def test_a_plain_script_runs_on_one_api_when_the_other_is_missing(device, tmp_pa
 
 
 def test_a_driver_that_can_run_nothing_is_listed_but_is_not_the_default(opencl, opengl):
-    if "Portable Computing Language" not in opencl.driver:
-        pytest.skip("the OpenCL driver is not PoCL")
-    spoilt = {"POCL_EXTRA_BUILD_FLAGS": "-D__kernel=@", "PYOPENCL_NO_CACHE": "1"}
     script = (
         "import gemmlab; run = gemmlab.run(gemmlab.Gemm([[2.0]], [[3.0]]))\n"
         "print(run.device.id, run.output, gemmlab.devices()[-1].backend)"
     )
     command = [sys.executable, "-c", script]
-    done = subprocess.run(command, env=os.environ | spoilt, capture_output=True, text=True)
+    done = subprocess.run(command, env=with_broken_pocl(opencl), capture_output=True, text=True)
     assert done.stdout == f"{opengl.id} [[6.]] opencl\n", done.stderr
