@@ -10,7 +10,6 @@ from gemmlab.kernels.catalogue import find_variant
 from gemmlab.kernels.config import Config
 from gemmlab.problems import Gemm, Precision, Problem
 from gemmlab.runtime.device import Device
-from gemmlab.sizes import cdiv
 
 # By kind, device name, backend and precision; then by the problem's settings, the latest last.
 _preferred: dict[tuple[str, str, str, str], dict[str, Config]] = {}
@@ -62,11 +61,7 @@ def _products(problem: Gemm, device: Device) -> Iterator[str]:
         yield from ["matvec"] * is_dot + ["cpu_packed", "vecmat"]
     else:
         yield from ["matvec"] * (n <= 4 and n <= m) + ["vecmat"] * (m <= 8)
-        # tensor_core cannot split K, so a long sum into a few tiles is left to `pipelined`.
-        tiles = problem.batch * cdiv(m, 64) * cdiv(n, 64)
-        if 8 * tiles >= device.limits.compute_units or problem.k <= 2048:
-            yield "tensor_core"
-        yield from ("cooperative", "pipelined")
+        yield from ("tensor_core", "cooperative", "pipelined")
     yield from ("image_tile", "direct", "naive")
 
 

@@ -14,7 +14,7 @@ from gemmlab.errors import ConfigError
 from gemmlab.kernels.blueprint import Blueprint
 from gemmlab.kernels.config import Config, Value, plain_params
 from gemmlab.kernels.defaults import stored_default
-from gemmlab.kernels.transposes import file_and_form, settled
+from gemmlab.kernels.forms import file_and_form, has_form, settled
 from gemmlab.problems import PRECISIONS, Precision, Problem, Reduce
 from gemmlab.runtime.device import Device
 from gemmlab.runtime.plan import Source
@@ -247,8 +247,7 @@ def read_kernel(path: Path) -> str:
 
 @cache
 def _read_form(path: Path) -> str:
-    file, transposed = file_and_form(path)
-    text = read_kernel(file)
-    if transposed and text == settled(text, transposed):
+    file, form = file_and_form(path)
+    if not has_form(text := read_kernel(file), form):
         raise FileNotFoundError(path)
-    return settled(text, transposed)
+    return settled(text, form)

@@ -105,7 +105,10 @@ def row_major(logical: Mapping[str, int], padded: Mapping[str, int] | None = Non
     return BlockedLayout(logical, {"row": digits[:-1], "column": digits[-1:]})
 
 
-def column_major(logical: Mapping[str, int]) -> BlockedLayout:
+def column_major(
+    logical: Mapping[str, int], padded: Mapping[str, int] | None = None
+) -> BlockedLayout:
     """As `row_major`, with the last two axes swapped in memory."""
-    *stack, rows, columns = (Digit(axis, size) for axis, size in logical.items())
+    sizes = {**logical, **(padded or {})}
+    *stack, rows, columns = (Digit(axis, size) for axis, size in sizes.items())
     return BlockedLayout(logical, {"row": [*stack, columns], "column": [rows]})

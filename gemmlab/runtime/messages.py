@@ -18,7 +18,8 @@ class Sampling:
     #: A first pass slower than this is the only sample.
     cutoff: float = 3.0
     #: Passes in one sample, which is their mean. They run back to back between two markers, so
-    #: stages are not told apart. A plan that updates memory in place is still timed pass by pass.
+    #: stages are not told apart, and a set-up launch runs once. A plan that updates memory in
+    #: place is still timed pass by pass.
     burst: int = 1
 
 

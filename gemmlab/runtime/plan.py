@@ -133,6 +133,8 @@ class Launch:
     local_memory_bytes: int = 0
     #: Set where a probe has shown that the device holds more than it reports.
     local_memory_limit: int | None = None
+    #: Whether it writes what follows from shapes and addresses alone, which later passes can reuse.
+    is_setup: bool = False
 
     @property
     def uses(self) -> list[Use]:

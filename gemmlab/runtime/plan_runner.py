@@ -72,7 +72,8 @@ class PlanRunner:
 
         restored = [each.name for each in plan.resources if each.restored]
         burst = 1 if restored else request.sampling.burst
-        span = [steps * burst] if burst > 1 else _stages(steps)
+        repeated = [step for step in steps if not step[0].is_setup]
+        span = [steps + repeated * (burst - 1)] if burst > 1 else _stages(steps)
 
         def timed(count: int) -> list[dict[str, float]]:
             samples = []

@@ -29,7 +29,7 @@ def uses_tensor_cores(variant):
 
 def reads_transposed(variant):
     fast = ("pipelined", "cooperative", "cpu_packed", "matvec", "vecmat", "columnwise")
-    return variant.name in fast
+    return variant.name in (*fast, "tensor_core")
 
 
 def by_columns(matrices):

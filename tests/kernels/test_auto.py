@@ -50,7 +50,7 @@ def test_auto_finds_a_product_within_any_gpus_limits(device, precision, shape):
     [
         ((3000, 2000, 1000), "fp32", "pipelined"),
         ((3000, 2000, 1000), "mixed", "tensor_core"),
-        ((100, 100, 50000), "mixed", "pipelined"),
+        ((100, 100, 50000), "mixed", "tensor_core"),
         ((2, 5000, 3000), "fp32", "vecmat"),
         ((5000, 2, 3000), "fp32", "matvec"),
     ],

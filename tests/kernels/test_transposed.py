@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import gemmlab
 from gemmlab import Gemm, Reduce
+from gemmlab.kernels.forms import FORMS, settled
 from gemmlab.kernels.own.editing import edited
-from gemmlab.kernels.transposes import FORMS, settled
 from gemmlab.views.run_card import run_card
 from tests.helpers import signs
 from tests.kernels.cases import (
@@ -52,6 +52,17 @@ def test_transposed_signs_multiply_exactly(variant, device, data):
         assert not job.packs_on_host
         assert_uploaded_as_it_lies(job, "A", problem.a)
         assert_uploaded_as_it_lies(job, "B", problem.b)
+
+
+@everywhere("gemm", where=lambda variant, device: variant.name == "tensor_core")
+def test_each_form_of_tensor_core_multiplies_exactly(variant, device):
+    shapes = (136, 200, 328), (131, 67, 333)
+    for form, parts, shape in itertools.product(FORMS, (1, 3), shapes):
+        a, b = sign_matrices(*shape, (2,))
+        problem = product(a, b, form, alpha=2, bias=signs(shape[1]))
+        params = {"columns": 192, "stages": 3, "tiles": 2, "split_k": parts}
+        job = job_for(problem, variant, device, local_size=(128, 3), params=params)
+        assert_same(output_of(job), 2 * a @ b + signs(shape[1]))
 
 
 @everywhere("reduce", **where_read_so)

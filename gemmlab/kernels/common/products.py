@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from gemmlab.kernels.blueprint import Blueprint, Stage, Tensor
 from gemmlab.kernels.footprint import ProductFootprint, Spread
-from gemmlab.kernels.transposes import stem_for
+from gemmlab.kernels.forms import stem_for
 from gemmlab.kernels.variant import Parameter, Setting
 from gemmlab.layouts import Layout, column_major, row_major
 from gemmlab.problems import Gemm
@@ -13,6 +13,7 @@ from gemmlab.runtime.device import Device
 from gemmlab.runtime.plan import Argument, Launch, Use
 from gemmlab.sizes import cdiv, next_power_of_two, round_up
 
+PARTIAL_SUMS = "partial sums"
 SPLIT_K = Parameter(
     "split_k",
     (1, 2, 4, 8, 16, 32, 64, 128, 256),
@@ -118,12 +119,12 @@ def split_product(
 ) -> Blueprint:
     """As `dense_product`, for a kernel that uses `results` and takes `batch` and `k_part`.
 
-    It reads its operands as they lie, so its file has the four forms of `transposes.py`.
+    It reads its operands as they lie, so its file has the four forms of `forms.py`.
     """
     problem, finish = setting.problem, epilogue(setting)
     k_part = part_length(setting, footprint.k_step)
     parts = max(cdiv(problem.k, k_part), 1)
-    target = "partial sums" if parts > 1 else "C"
+    target = PARTIAL_SUMS if parts > 1 else "C"
     footprint = replace(footprint, k_part=k_part, parts=parts, output=target)
     facts = {
         "PARTIAL_SUMS": parts > 1,
@@ -150,9 +151,8 @@ def split_product(
     product = Stage(launch, footprint)
     if parts == 1:
         return Blueprint(tensors, (product,))
-    layout = row_major(result_axes(problem) | {"g": parts * problem.batch})
-    partial = Tensor(target, "intermediate", layout, "float32")
-    return Blueprint((*tensors, partial), (product, _combine(setting, parts, finish)))
+    partial, combine = combining(setting, parts, finish)
+    return Blueprint((*tensors, partial), (product, combine))
 
 
 def parts_for_loop_cap(k: int, device: Device, turns_per_k: float) -> int:
@@ -161,7 +161,8 @@ def parts_for_loop_cap(k: int, device: Device, turns_per_k: float) -> int:
     return max(cdiv(int(2 * k * turns_per_k), cap), 1) if cap else 1
 
 
-def _combine(setting: Setting[Gemm], parts: int, finish: Epilogue) -> Stage:
+def combining(setting: Setting[Gemm], parts: int, finish: Epilogue) -> tuple[Tensor, Stage]:
+    """Where the parts of a split K leave their sums, and the stage that adds those up."""
     problem, device = setting.problem, setting.device
     cells = problem.batch * problem.m * problem.n
     # Few cells with many parts would leave a GPU idle, so several items share each cell.
@@ -176,10 +177,10 @@ def _combine(setting: Setting[Gemm], parts: int, finish: Epilogue) -> Stage:
         "cells": cells,
         "parts": parts,
     }
-    arguments |= {"partial": Use("partial sums"), "C": Use("C", writes=True), **finish.arguments}
-    return Stage(
-        Launch("combine", source, "combine", (cdiv(cells, local[0]), 1, 1), local, arguments)
-    )
+    arguments |= {"partial": Use(PARTIAL_SUMS), "C": Use("C", writes=True), **finish.arguments}
+    launch = Launch("combine", source, "combine", (cdiv(cells, local[0]), 1, 1), local, arguments)
+    layout = row_major(result_axes(problem) | {"g": parts * problem.batch})
+    return Tensor(PARTIAL_SUMS, "intermediate", layout, "float32"), Stage(launch)
 
 
 def member_step(layout: Layout) -> int:

@@ -1,5 +1,6 @@
 """A variant with one of its files replaced by the user's text."""
 
+import contextlib
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,10 +11,10 @@ from gemmlab.apis import APIS
 from gemmlab.errors import ConfigError
 from gemmlab.kernels.blueprint import Blueprint, Stage
 from gemmlab.kernels.catalogue import UsersVariant, find_variant, register
+from gemmlab.kernels.forms import FORMS, SPLIT, file_and_form, stem_for
 from gemmlab.kernels.own.factory import build
 from gemmlab.kernels.own.kernel import OwnKernel, hashed_name
 from gemmlab.kernels.own.user_source import PRELUDE_WORDS
-from gemmlab.kernels.transposes import FORMS
 from gemmlab.kernels.variant import Choice, Setting, Variant, read_kernel
 from gemmlab.language.datatypes import numeric_type
 from gemmlab.language.declarations import read_interface
@@ -86,11 +87,18 @@ class Edited(UsersVariant):
         return self.original.assumptions(device)
 
     def suggest(self, problem: Any, device: Device, precision: Precision) -> Choice:
-        return self.original.suggest(problem, device, precision)
+        local_size, params = self.original.suggest(problem, device, precision)
+        if (split := self._is_split) is not None:
+            params = params | {"split_k": max(params["split_k"], 2) if split else 1}
+        return local_size, params
 
     def blueprint(self, setting: Setting[Any]) -> Blueprint:
         """An edit is of one form of the kernel, so the host packs the operands for that form."""
         problem, inner = setting.problem, replace(setting, variant=self._inner)
+        if (split := self._is_split) is not None and split != (setting.params["split_k"] > 1):
+            raise ConfigError(
+                f"your edit is of the form in which K is {'' if split else 'not '}split"
+            )
         blueprint = self._inner.blueprint(inner)
         if self.kind == "gemm" and self._edits_run(blueprint) < len(self.files):
             twins = (replace(inner, problem=problem.read_as(form)) for form in FORMS)
@@ -98,7 +106,19 @@ class Edited(UsersVariant):
         return replace(blueprint, stages=tuple(map(self._own, blueprint.stages)), trusted=False)
 
     def _edits_run(self, blueprint: Blueprint) -> int:
-        return len(self.files.keys() & {source.filename for source in blueprint.sources})
+        return sum(
+            any(name == each.filename or text in each.preamble for each in blueprint.sources)
+            for name, text in self.files.items()
+        )
+
+    @property
+    def _is_split(self) -> bool | None:
+        """Which form was edited, where a split of K has one of its own."""
+        for file, form in (file_and_form(Path(name)) for name in self.files):
+            with contextlib.suppress(FileNotFoundError):
+                self.original.read(stem_for(file.stem, [SPLIT]) + file.suffix)
+                return SPLIT in form
+        return None
 
     def _own(self, stage: Stage) -> Stage:
         """The files in `common/` are not read through the variant, so they are replaced here."""

@@ -25,8 +25,8 @@ class Pipelined(Variant):
     axes = ("n", "m")
     default_local_size = (16, 16)
     parameters = parameters(
-        Parameter("rows", (4, 8, 16), 4, "rows of C per work-item"),
-        Parameter("columns", (4, 8, 16), 4, "columns of C per work-item"),
+        Parameter("rows", (4, 8, 12, 16), 4, "rows of C per work-item"),
+        Parameter("columns", (4, 8, 12, 16), 4, "columns of C per work-item"),
         Parameter("depth", (4, 8, 16, 32), 8, "length of K that one local tile holds"),
         Parameter("lead", (0, 1, 2, 3), 0, "values of k still to go when the next tile is stashed"),
         Parameter("snake", (False, True), False, "odd rows run backwards, to reuse a register"),

@@ -1,21 +1,31 @@
 """Half-precision GEMM on the tensor cores of NVIDIA's Hopper GPUs, from OpenCL with inline PTX."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 from gemmlab.errors import ConfigError
 from gemmlab.kernels.blueprint import Blueprint, Stage, Tensor
-from gemmlab.kernels.common.products import dense_tensors, epilogue
-from gemmlab.kernels.tensor_core.fragments import DEPTH, WARPGROUP, WARPGROUP_ROWS, Fragments
+from gemmlab.kernels.common.products import (
+    PARTIAL_SUMS,
+    SPLIT_K,
+    combining,
+    dense_tensors,
+    epilogue,
+    part_length,
+)
+from gemmlab.kernels.config import Config
+from gemmlab.kernels.forms import SPLIT, stem_for
+from gemmlab.kernels.tensor_core.fragments import DEPTH, WARPGROUP, Fragments
+from gemmlab.kernels.tensor_core.tile_model import LOCAL_MEMORY_BYTES, fit_to_shape, local_bytes
 from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
-from gemmlab.layouts import row_major
-from gemmlab.problems import Gemm, Precision
+from gemmlab.layouts import column_major, row_major
+from gemmlab.problems import Gemm, Precision, Problem
 from gemmlab.runtime.device import Device
 from gemmlab.runtime.plan import Argument, Launch, Source, Use
 from gemmlab.sizes import cdiv, round_up
 
-_LOCAL_MEMORY_BYTES = 227 << 10  # what a static array may take, whatever OpenCL reports
 _PITCH = 8  # halves in the 16 bytes that the copy engine needs rows to start on
-_OUTBOX_BYTES = 16 << 10  # where one warpgroup gathers results
 _REGISTERS, _SPARE_REGISTERS = 65536, 32
 
 
@@ -30,92 +40,69 @@ class TensorCore(Variant):
     needs = frozenset({"ptx_wgmma"})
     lack = "it needs OpenCL on an NVIDIA Hopper GPU"
     parameters = parameters(
-        Parameter("columns", (64, 128, 256), 256, "columns of C in one tile"),
-        Parameter("stages", (2, 3, 4, 6, 8), 4, "steps of K that local memory holds at once"),
+        Parameter("columns", (64, 128, 192, 256), 256, "columns of C in one tile"),
+        Parameter("stages", (2, 3, 4, 5, 6, 8), 4, "steps of K that local memory holds at once"),
         Parameter(
             "tiles", (1, 2, 4, 8, 16), 1, "tiles that a group makes", most=4096, at_run_time=True
         ),
+        SPLIT_K,
     )
 
     def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
-        """The tile, and the run of tiles per group, with the least work on the busiest unit."""
+        return fit_to_shape(problem, device)
 
-        def cost(option: tuple[int, int, int]) -> float:
-            teams, columns, tiles = option
-            rows, across = teams * WARPGROUP_ROWS, cdiv(problem.n, columns)
-            groups = problem.batch * cdiv(problem.m, rows) * cdiv(across, tiles)
-            # A step is bound by the tensor cores or by the loads; a group's start costs some too.
-            step = max(rows * columns / 32, 2.4 * (rows + columns))
-            tile = cdiv(problem.k, DEPTH) * step + 10 * columns
-            return cdiv(groups, device.limits.compute_units) * (min(tiles, across) * tile + 3000)
-
-        shapes = ((2, 256), (2, 128), (1, 128), (1, 64))
-        teams, columns, tiles = min(((*s, t) for s in shapes for t in (1, 2, 4, 8)), key=cost)
-        stages = 4 if columns == 256 else 6
-        return (WARPGROUP, teams + 1), {"columns": columns, "stages": stages, "tiles": tiles}
+    def configure(
+        self,
+        problem: Problem,
+        device: Device,
+        precision: Precision,
+        local_size: object = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> Config:
+        """A configuration that says all but `split_k`, as those in older studies do, has none."""
+        config = super().configure(problem, device, precision, local_size, params)
+        if self.parameters.keys() - (params or {}).keys() == {"split_k"}:
+            return replace(config, params={**config.params, "split_k": 1})
+        return config
 
     def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
-        problem, params, (lanes, warpgroups, _) = (
-            setting.problem,
-            setting.params,
-            setting.local_size,
-        )
-        columns = params["columns"]
-        _check_local_size(lanes, warpgroups, columns)
-        (a, b, c), finish = dense_tensors(setting), epilogue(setting)
+        problem, params = setting.problem, setting.params
+        lanes, warpgroups, _ = setting.local_size
+        _check_local_size(lanes, warpgroups, params["columns"])
+        (a, b, c), finish = dense_tensors(setting, problem.transposed), epilogue(setting)
         (a_read, pad_a), (b_read, pad_b) = _aligned(setting, a), _aligned(setting, b)
-        batched = a.layout.shape[0] > 1, b.layout.shape[0] > 1
+        k_part, is_split = part_length(setting, DEPTH), params["split_k"] > 1
         footprint = Fragments(
             (problem.batch, problem.m, problem.n, problem.k),
             teams=warpgroups - 1,
-            span=columns * params["tiles"],
-            batched=batched,
+            span=params["columns"] * params["tiles"],
+            batched=(a.layout.shape[0] > 1, b.layout.shape[0] > 1),
             inputs=(a_read.name, b_read.name),
+            k_part=k_part,
+            parts=max(cdiv(problem.k, k_part), 1),
+            output=PARTIAL_SUMS if is_split else "C",
         )
-        sums = range(columns // 2)
-        defines = {
-            "C_BY_BOXES": problem.n % _PITCH == 0,
-            "SUM_LIST": '"{' + ",".join(f"%{i}" for i in sums) + '}"',
-            "SUM_OPERANDS(s)": ",".join(f'"+f"(s[{i}])' for i in sums),
-            "TILE_LIST": f'"%{len(sums)}, %{len(sums) + 1}"',
-            **finish.defines,
-        }
         sizes: dict[str, Argument] = {"M": problem.m, "N": problem.n, "K": problem.k}
-        operands = {"A": Use(a_read.name), "B": Use(b_read.name)}
-        members = {"a_members": a.layout.shape[0], "b_members": b.layout.shape[0]}
-        product = Launch(
-            "product",
-            _source(setting, "tensor_core", defines, setting.local_size),
-            "tensor_core",
-            footprint.groups,
-            setting.local_size,
-            {
-                **sizes,
-                **members,
-                "tiles": params["tiles"],
-                **operands,
-                "maps": Use("maps"),
-                "C": Use("C", writes=True),
-                **finish.arguments,
-            },
-            params["stages"] * (2 * DEPTH * (footprint.height + columns) + 16)
-            + footprint.teams * _OUTBOX_BYTES
-            + 1024,
-            _LOCAL_MEMORY_BYTES,
-        )
+        sizes |= {"a_members": a.layout.shape[0], "b_members": b.layout.shape[0]}
+        product = _product(setting, footprint, sizes)
+        box_rows = DEPTH if "A" in problem.transposed else footprint.height
         describe = Launch(
             "describe",
-            _source(setting, "describe", {}, (1, 1, 1)),
+            _source(setting, "describe", problem.transposed, {}, local_size=(1, 1, 1)),
             "describe",
             (0 if product.is_empty else 3, 1, 1),
             (1, 1, 1),
-            {**sizes, **members, "batch": problem.batch, "height": footprint.height, **operands}
-            | {"C": Use("C"), "maps": Use("maps", writes=True)},
+            {**sizes, "batch": problem.batch, "height": box_rows, "A": Use(a_read.name)}
+            | {"B": Use(b_read.name), "C": Use("C"), "maps": Use("maps", writes=True)},
+            is_setup=True,
         )
         maps = Tensor("maps", "scratch", row_major({"operand": 3, "word": 32}), "float32")
-        tensors = dict.fromkeys((a, b, a_read, b_read, c, maps, *finish.tensors))
+        tensors = tuple(dict.fromkeys((a, b, a_read, b_read, c, maps, *finish.tensors)))
         stages = (*pad_a, *pad_b, Stage(describe), Stage(product, footprint))
-        return Blueprint(tuple(tensors), stages)
+        if not is_split:
+            return Blueprint(tensors, stages)
+        partial, combine = combining(setting, footprint.parts, finish)
+        return Blueprint((*tensors, partial), (*stages, combine))
 
 
 def _check_local_size(lanes: int, warpgroups: int, columns: int) -> None:
@@ -128,20 +115,50 @@ def _check_local_size(lanes: int, warpgroups: int, columns: int) -> None:
         raise ConfigError(f"{warpgroups} warpgroups have too few registers for {columns} columns")
 
 
+def _product(setting: Setting[Gemm], footprint: Fragments, sizes: dict[str, Argument]) -> Launch:
+    problem, params, finish = setting.problem, setting.params, epilogue(setting)
+    sums = range(params["columns"] // 2)
+    lists = {
+        "SUM_LIST": '"{' + ",".join(f"%{i}" for i in sums) + '}"',
+        "SUM_OPERANDS(s)": ",".join(f'"+f"(s[{i}])' for i in sums),
+        "TILE_LIST": f'"%{len(sums)}, %{len(sums) + 1}"',
+    }
+    a, b = map(Use, footprint.inputs)
+    arguments = {**sizes, "tiles": params["tiles"], "A": a, "B": b, "maps": Use("maps")}
+    arguments["C"] = Use(footprint.output, writes=True)
+    if footprint.output == PARTIAL_SUMS:
+        defines = {"N_IS_EVEN": problem.n % 2 == 0, **lists}
+        source = _source(setting, "tensor_core", (*problem.transposed, SPLIT), defines)
+        arguments |= {"batch": problem.batch, "k_part": footprint.k_part}
+    else:
+        defines = {"C_BY_BOXES": problem.n % _PITCH == 0, **lists, **finish.defines}
+        source = _source(setting, "tensor_core", problem.transposed, defines, include=["epilogue"])
+        arguments |= finish.arguments
+    held = local_bytes(footprint.teams, params["columns"], params["stages"])
+    grid = footprint.groups, setting.local_size
+    return Launch("product", source, "tensor_core", *grid, arguments, held, LOCAL_MEMORY_BYTES)
+
+
 def _source(
-    setting: Setting[Gemm], stem: str, defines: dict[str, object], local: tuple[int, int, int]
+    setting: Setting[Gemm],
+    stem: str,
+    form: Collection[str],
+    defines: Mapping[str, object],
+    **options: Any,
 ) -> Source:
-    source = setting.source(stem, defines, include=["epilogue"] * bool(defines), local_size=local)
-    return replace(source, preamble=f"{source.preamble}\n{setting.variant.read('hopper.cl')}")
+    source = setting.source(stem_for(stem, form), defines, **options)
+    hopper = setting.variant.read(f"{stem_for('hopper', setting.problem.transposed)}.cl")
+    return replace(source, preamble=f"{source.preamble}\n{hopper}")
 
 
 def _aligned(setting: Setting[Gemm], operand: Tensor) -> tuple[Tensor, list[Stage]]:
-    """The operand with rows that start on 16 bytes, and the stage that makes it so, if any."""
+    """The operand with lines that start on 16 bytes, and the stage that makes it so, if any."""
     axes = dict(zip(operand.layout.axes, operand.layout.shape, strict=True))
-    last, width = operand.layout.axes[-1], operand.layout.shape[-1]
-    if width % _PITCH == 0:
+    is_transposed = operand.name in setting.problem.transposed
+    along = operand.layout.axes[-2 if is_transposed else -1]
+    if (width := axes[along]) % _PITCH == 0:
         return operand, []
-    layout = row_major(axes, {last: round_up(width, _PITCH)})
+    layout = (column_major if is_transposed else row_major)(axes, {along: round_up(width, _PITCH)})
     name = f"{operand.name} padded"
     padded = Tensor(name, "intermediate", layout, operand.dtype, expected=operand.upload)
     local, chunks = (256, 1, 1), layout.packed_size // _PITCH

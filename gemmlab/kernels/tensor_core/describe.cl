@@ -14,7 +14,19 @@ KERNEL void describe(int M, int N, int K, int a_members, int b_members, int batc
                      __global const half *A, __global const half *B, __global const half *C,
                      __global uint4 *maps) {
     volatile __local uint4 map[MAP_BYTES / 16] __attribute__((aligned(128)));
+#if A_TRANSPOSED
+#if B_TRANSPOSED
+    const int columns = max(EACH(M, K, N), 1), rows = max(EACH(K, N, M), 1);
+#else
+    const int columns = max(EACH(M, N, N), 1), rows = max(EACH(K, K, M), 1);
+#endif
+#else
+#if B_TRANSPOSED
+    const int columns = max(EACH(K, K, N), 1), rows = max(EACH(M, N, M), 1);
+#else
     const int columns = max(EACH(K, N, N), 1), rows = max(EACH(M, K, M), 1);
+#endif
+#endif
     const ulong pitch = (columns + 7) / 8 * 16;
 
     UNROLL for (int i = 0; i < MAP_BYTES / 16; i++) map[i] = 0;

@@ -17,7 +17,8 @@ DEPTH = 64
 class Fragments(Footprint):
     """Lane l of warp w holds rows `16w + l//4` and 8 below, in 2 of every 8 columns from `2(l%4)`.
 
-    The group's last warpgroup only loads, so it owns nothing.
+    The group's last warpgroup only loads, so it owns nothing. Where K is split, launch axis 2 and
+    the output's first axis both count `part * batch + g`.
     """
 
     sizes: tuple[int, int, int, int]  # batch, M, N, K
@@ -25,6 +26,8 @@ class Fragments(Footprint):
     span: int  # columns of all of a group's tiles
     batched: tuple[bool, bool]
     inputs: tuple[str, ...]
+    k_part: int
+    parts: int = 1
     output: str = "C"
     staged: bool = True
 
@@ -35,17 +38,18 @@ class Fragments(Footprint):
     @property
     def groups(self) -> Id:
         batch, m, n, _ = self.sizes
-        return cdiv(n, self.span), cdiv(m, self.height), batch
+        return cdiv(n, self.span), cdiv(m, self.height), batch * self.parts
 
     @property
     def steps(self) -> int:
-        return cdiv(self.sizes[3], DEPTH)
+        return cdiv(min(self.k_part, self.sizes[3]), DEPTH)
 
     @property
     def busy_items(self) -> int:
         batch, m, n, _ = self.sizes
         down = m // 16 * 8 + min(m % 16, 8)
-        return batch * down * (n // self.span * 4 + min(cdiv(n % self.span, 2), 4))
+        across = n // self.span * 4 + min(cdiv(n % self.span, 2), 4)
+        return batch * self.parts * down * across
 
     def owner(self, *cell: Any) -> Owners:
         g, m, n = np.broadcast_arrays(*cell)
@@ -66,8 +70,10 @@ class Fragments(Footprint):
     def reads(
         self, group: Id, local: Id | None = None, step: int | None = None
     ) -> dict[str, Cells]:
-        g, m, n = self.writes(group, local)
-        k = np.arange(self.sizes[3] if m.size and n.size else 0)
-        k = k if step is None else k[k // DEPTH == step]
+        z, m, n = self.writes(group, local)
+        part, g = np.divmod(z, self.sizes[0])
+        k = np.arange(self.k_part)
+        k = (k if step is None else k[k // DEPTH == step]) + part * self.k_part
+        k = k[k < (self.sizes[3] if m.size and n.size else 0)]
         a_member, b_member = (g * batched for batched in self.batched)
         return {self.inputs[0]: (a_member, m, k), self.inputs[1]: (b_member, k, n)}

@@ -57,11 +57,27 @@ INLINE ulong tile_at(uint address, uint box_bytes) {
     return (address & 0x3FFFF) >> 4 | box_bytes >> 4 << 16 | (1024UL >> 4) << 32 | 1UL << 62;
 }
 
+#if B_TRANSPOSED
+// sums += a (64 x 16) * b (16 x COLUMNS, column-major), by a whole warpgroup, in the background.
+#else
 // sums += a (64 x 16) * b (16 x COLUMNS, row-major), by a whole warpgroup, in the background.
+#endif
 // The host spells out the lists of registers.
 #define MULTIPLY(sums, a, b)                                                                   \
     asm volatile(SM_90A "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(COLUMNS) "k16.f32.f16.f16 " \
+#if A_TRANSPOSED
+#if B_TRANSPOSED
+                 SUM_LIST ", " TILE_LIST ", 1, 1, 1, 1, 0;" : SUM_OPERANDS(sums) : "l"(a), "l"(b))
+#else
+                 SUM_LIST ", " TILE_LIST ", 1, 1, 1, 1, 1;" : SUM_OPERANDS(sums) : "l"(a), "l"(b))
+#endif
+#else
+#if B_TRANSPOSED
+                 SUM_LIST ", " TILE_LIST ", 1, 1, 1, 0, 0;" : SUM_OPERANDS(sums) : "l"(a), "l"(b))
+#else
                  SUM_LIST ", " TILE_LIST ", 1, 1, 1, 0, 1;" : SUM_OPERANDS(sums) : "l"(a), "l"(b))
+#endif
+#endif
 #define BEGIN_BATCH() asm volatile(SM_90A "wgmma.fence.sync.aligned;" ::: "memory")
 #define END_BATCH() asm volatile(SM_90A "wgmma.commit_group.sync.aligned;" ::: "memory")
 #define WAIT_FOR_ALL_BUT(count) asm volatile(SM_90A "wgmma.wait_group.sync.aligned " #count ";" ::: "memory")
