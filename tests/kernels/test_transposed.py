@@ -54,14 +54,15 @@ def test_transposed_signs_multiply_exactly(variant, device, data):
         assert_uploaded_as_it_lies(job, "B", problem.b)
 
 
-@everywhere("gemm", where=lambda variant, device: variant.name == "tensor_core")
-def test_each_form_of_tensor_core_multiplies_exactly(variant, device):
+def test_each_form_multiplies_exactly_with_k_whole_and_split(opencl):
+    variant, options = "vecmat", {}
+    if "ptx_wgmma" in opencl.features:
+        variant, options = "tensor_core", {"columns": 192, "stages": 3, "tiles": 2}
     shapes = (136, 200, 328), (131, 67, 333)
-    for form, parts, shape in itertools.product(FORMS, (1, 3), shapes):
+    for form, parts, shape in itertools.product(FORMS, (1, 3), shapes[: 1 + bool(options)]):
         a, b = sign_matrices(*shape, (2,))
         problem = product(a, b, form, alpha=2, bias=signs(shape[1]))
-        params = {"columns": 192, "stages": 3, "tiles": 2, "split_k": parts}
-        job = job_for(problem, variant, device, local_size=(128, 3), params=params)
+        job = job_for(problem, variant, opencl, params=options | {"split_k": parts})
         assert_same(output_of(job), 2 * a @ b + signs(shape[1]))
 
 
