@@ -35,7 +35,7 @@ def test_a_faulty_kernel_is_traced_diagnosed_and_drawn(device):
 
 
 def test_a_kernel_is_adopted_and_exported(opengl, tmp_path):
-    found = gemmlab.adopt(NAIVE["opengl"], PROBLEM)
+    found = gemmlab.adopt(NAIVE["opengl"], PROBLEM, device=opengl)
     folder = gemmlab.run(PROBLEM, found).export(tmp_path)
     subprocess.run([sys.executable, folder / "run.py"], check=True, timeout=300)
 

@@ -147,11 +147,12 @@ def _examine(exercise: Exercise, kernel: Variant) -> Grade:
 def _in_time(job: Job) -> Trace | Grade:
     """With no loop to blame for a timeout, the machine may just be busy, and gets more time."""
     patient = replace(job, timeout=_PATIENCE * job.timeout)
-    with contextlib.suppress(TimedOutError):
-        return _sound_trace(job)
+    if job.setting.device.kind == "cpu":  # a GPU is not even tried: an endless loop can freeze it
+        with contextlib.suppress(TimedOutError):
+            return _sound_trace(job)
     with contextlib.suppress(GemmlabError):
         if loop := endless_loop(patient):
-            reason = f"{_on(job)}, it timed out in a loop."
+            reason = f"{_on(job)}, it does not get out of a loop."
             return Grade("failed", reason, _worded([hint_of(loop)]))
     try:
         return _sound_trace(patient)

@@ -1,19 +1,21 @@
-"""One kernel file serves every way in which A and B may lie, under the names that BLAS gives them.
+"""One kernel file holds several forms of a kernel, each with a file name of its own.
 
 `NAME_nt.cl` is `NAME.cl` with its `#if A_TRANSPOSED` and `#if B_TRANSPOSED` settled for a B that is
-transposed, and so are `_tn` and `_tt`. A further `_split` settles `#if K_IS_SPLIT`. The plain name
-stands for none of these. They are settled here and not by the compiler, so that a reader sees one
-form, and so that its hash in a study does not depend on the others.
+transposed, as BLAS names it, and so are `_tn` and `_tt`. A parameter can choose a form too: a
+further `_split` settles `#if FORM_SPLIT`. The plain name stands for none of these. They are settled
+here and not by the compiler, so that a reader sees one form, and so that its hash in a study does
+not depend on the others.
 """
 
 import re
 from collections.abc import Collection
 from pathlib import Path
 
-#: A form holds the operands that are transposed, and perhaps this.
-SPLIT = "split"
-_FORM = re.compile(r"(?:_(nt|tn|tt))?(_split)?$")
-_SWITCHES = {"#if A_TRANSPOSED": "A", "#if B_TRANSPOSED": "B", "#if K_IS_SPLIT": SPLIT}
+#: A form holds the operands that are transposed, and some of these.
+_CHOSEN = ("scalar", "split", "stacked")
+_SWITCHES = {f"#if {name}_TRANSPOSED": name for name in "AB"}
+_SWITCHES |= {f"#if FORM_{name.upper()}": name for name in _CHOSEN}
+_STEM = re.compile("(.*?)(?:_(nt|tn|tt))?" + "".join(f"(?:_({name}))?" for name in _CHOSEN), re.S)
 
 #: Every value that a product's `transposed` takes.
 FORMS = ((), ("B",), ("A",), ("A", "B"))
@@ -21,18 +23,17 @@ FORMS = ((), ("B",), ("A",), ("A", "B"))
 
 def stem_for(stem: str, form: Collection[str]) -> str:
     letters = "".join("t" if operand in form else "n" for operand in "AB")
-    return stem + f"_{letters}" * ("t" in letters) + "_split" * (SPLIT in form)
+    chosen = [name for name in _CHOSEN if name in form]
+    return "_".join([stem, *[letters] * ("t" in letters), *chosen])
 
 
 def file_and_form(path: Path) -> tuple[Path, tuple[str, ...]]:
     """The inverse of `stem_for`: the file that holds the text, and the form."""
-    found = _FORM.search(path.stem)
-    assert found  # if only at the very end
-    transposed = [
-        name for name, letter in zip("AB", found[1] or "nn", strict=True) if letter == "t"
-    ]
-    file = path.with_name(path.stem[: found.start()] + path.suffix)
-    return file, (*transposed, *[SPLIT] * bool(found[2]))
+    found = _STEM.fullmatch(path.stem)
+    assert found
+    stem, letters, *chosen = found.groups()
+    transposed = [name for name, letter in zip("AB", letters or "nn", strict=True) if letter == "t"]
+    return path.with_name(stem + path.suffix), (*transposed, *filter(None, chosen))
 
 
 def settled(text: str, form: Collection[str]) -> str:
@@ -41,7 +42,7 @@ def settled(text: str, form: Collection[str]) -> str:
     taken: list[bool | None] = []  # for each open conditional; None if it is the compiler's
     for line in text.splitlines(keepends=True):
         if switch := _SWITCHES.get(line.rstrip()):
-            taken.append(switch in form)
+            taken.append(switch in tuple(form))
             continue
         if line.startswith("#if"):
             taken.append(None)
@@ -58,4 +59,4 @@ def settled(text: str, form: Collection[str]) -> str:
 def has_form(text: str, form: Collection[str]) -> bool:
     """Whether the text has a switch for each part of the form. One operand's will do for both."""
     switches = {_SWITCHES.get(line.rstrip()) for line in text.splitlines()}
-    return all(switches & ({SPLIT} if part == SPLIT else {"A", "B"}) for part in form)
+    return all(switches & ({part} if part in _CHOSEN else {"A", "B"}) for part in form)

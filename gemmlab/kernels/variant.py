@@ -38,6 +38,8 @@ class Parameter:
     #: Whether any count up to this is accepted too; `choices` are then the ones worth trying.
     most: int | None = None
     at_run_time: bool = False
+    #: The form of the kernel's file (see `forms.py`) that any value but the default asks for.
+    form: str | None = None
 
     def validate(self, value: object) -> Value:
         for choice in self.choices:
@@ -126,6 +128,9 @@ class Variant(ABC):
             known = ", ".join(self.parameters) or "none but local_size"
             raise ConfigError(f"{self.name} has no parameter {name!r}; it has {known}")
         suggested_size, suggested = self.suggest(problem, device, precision)
+        plain = {name for name, parameter in self.parameters.items() if not parameter.form}
+        if given.keys() >= plain:  # a whole configuration, from a study that knew no other forms
+            suggested = {}
         values = {
             name: parameter.validate(given.get(name, suggested.get(name, parameter.default)))
             for name, parameter in self.parameters.items()
@@ -173,6 +178,12 @@ class Setting(Generic[P]):
         return self.config.params
 
     @property
+    def form(self) -> tuple[str, ...]:
+        """What the parameters ask of the kernel's file."""
+        declared = self.variant.parameters.values()
+        return tuple(p.form for p in declared if p.form and self.params[p.name] != p.default)
+
+    @property
     def local_size(self) -> tuple[int, int, int]:
         x, y, z = (*self.config.local_size, 1, 1)[:3]
         return x, y, z
@@ -208,6 +219,7 @@ class Setting(Generic[P]):
             f"#define {name.upper()} {int(value)}  // {parameter.help}"
             for name, value in self.params.items()
             if not (parameter := self.variant.parameters[name]).at_run_time
+            and not parameter.form
             and not isinstance(value, str)
             and name.upper() in body
             and name.upper() not in (defines or {})
@@ -247,7 +259,7 @@ def read_kernel(path: Path) -> str:
 
 @cache
 def _read_form(path: Path) -> str:
-    file, form = file_and_form(path)
+    file, form = (path, ()) if path.exists() else file_and_form(path)
     if not has_form(text := read_kernel(file), form):
         raise FileNotFoundError(path)
     return settled(text, form)

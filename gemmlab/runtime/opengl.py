@@ -11,6 +11,7 @@ import moderngl
 import numpy as np
 
 from gemmlab.arrays import Array
+from gemmlab.errors import DeviceError
 from gemmlab.runtime import glsl, opengl_context
 from gemmlab.runtime.backend import Backend, DeviceMemory, Program, Span, Step, Timed
 from gemmlab.runtime.device import Device
@@ -197,6 +198,7 @@ class OpenGL(Backend):
         wall = time.perf_counter() - start
         names = dict.fromkeys(launch.source.filename for launch, _, _ in steps.values())
         self._context.check(f"running {', '.join(names)}")
+        self._require_alive()
         times = map(self._context.marked_nanoseconds, itertools.count())
         marks = [list(itertools.islice(times, len(span) + 1)) for span in spans]
         self._context.check("reading the timer")
@@ -212,6 +214,20 @@ class OpenGL(Backend):
 
     def close(self) -> None:
         self._context.close()
+
+    def _require_alive(self) -> None:
+        """A context that the driver has reset reports no error, and just stops running commands."""
+        sent = b"a pulse."
+        source, copy = self._gl.buffer(sent), self._gl.buffer(bytes(8))
+        self._gl.copy_buffer(copy, source)
+        came = copy.read()
+        source.release()
+        copy.release()
+        if came != sent:
+            raise DeviceError(
+                f"the driver of {self._device.name} gave up on the kernel, as it does with one "
+                "that runs for too long; look for an endless loop, or use a smaller problem"
+            )
 
 
 def _log(error: Exception, filename: str) -> str:

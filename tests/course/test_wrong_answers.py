@@ -97,7 +97,7 @@ WRONG = {
     "sums": [
         case("sum = 0.0", "sum", "reads sum before it is set", "sum +="),
         case("sum = 0.0", "sum = LOAD(C, m * N + n)", "reads C[0] before it is set"),
-        case("sum += ", "sum = unpackHalf2x16(packHalf2x16(vec2(sum))).x + ", "through half", None),
+        case("sum += ", "sum = nearest_half(vec4(sum)).x + ", "through half", None),
         case("sum +=", "sum =", "Only the last of 701 terms", "for ("),
         case("LOAD(A, m * K + k)", "A[m * K + k]", "reads outside a global buffer: A"),
     ],

@@ -40,8 +40,6 @@ RELEASED = {
     "packed_passes": "25bb787c74cd4918",
 }
 
-ADDED_SINCE = {"tensor_core": ["split_k"]}
-
 
 def digest(variant):
     """Of all that it compiles for these problems, in each precision and released language."""
@@ -54,9 +52,7 @@ def digest(variant):
         if not variant.supports(device):
             device = replace(with_limits(device, local_memory_bytes=1 << 20), kind="cpu")
         params = variant.default_params | {"split_k": 2, "groups": 2}
-        params = {name: params[name] for name in variant.parameters}
-        for name in ADDED_SINCE.get(variant.name, ()):
-            del params[name]
+        params = {name: params[name] for name, each in variant.parameters.items() if not each.form}
         found = resolve(
             problem, variant, device, precision=precision, local_size=local_size, params=params
         )

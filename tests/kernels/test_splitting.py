@@ -63,5 +63,5 @@ def test_a_split_k_adds_up_and_is_finished_once(variant, device):
         job = job_for(
             problem, variant, device, local_size=None if variant.needs else (4, 4), **options
         )
-        assert [stage.launch.stage for stage in job.blueprint.stages] == ["product", "combine"]
+        assert [stage.launch.stage for stage in job.blueprint.stages][-2:] == ["product", "combine"]
         assert_same(output_of(job), 2 * a @ b + 3 * c + bias)

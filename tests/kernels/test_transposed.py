@@ -58,8 +58,9 @@ def test_each_form_multiplies_exactly_with_k_whole_and_split(opencl):
     variant, options = "vecmat", {}
     if "ptx_wgmma" in opencl.features:
         variant, options = "tensor_core", {"columns": 192, "stages": 3, "tiles": 2}
-    shapes = (136, 200, 328), (131, 67, 333)
+    shapes = (264, 200, 328), (131, 67, 333)
     for form, parts, shape in itertools.product(FORMS, (1, 3), shapes[: 1 + bool(options)]):
+        options |= {"stacks": 1 + len(form)} if options else {}
         a, b = sign_matrices(*shape, (2,))
         problem = product(a, b, form, alpha=2, bias=signs(shape[1]))
         job = job_for(problem, variant, opencl, params=options | {"split_k": parts})

@@ -136,7 +136,7 @@ def split_product(
     }
     arguments = dense_arguments(problem) | {"batch": problem.batch, "k_part": k_part}
     arguments |= {"A": Use("A"), "B": Use("B"), "C": Use(target, writes=True), **finish.arguments}
-    stem = stem_for(setting.variant.name, problem.transposed)
+    stem = stem_for(setting.variant.name, (*problem.transposed, *setting.form))
     source = setting.source(stem, facts, include=["epilogue", "results"])
     launch = Launch(
         "product",

@@ -33,7 +33,9 @@ class CpuPacked(Variant):
 
     def obstacle(self, device: Device) -> str | None:
         # Its work-items are few and huge: on a GPU one launch could outlast the display's watchdog.
-        return super().obstacle(device) if device.kind == "cpu" else "it is for CPU devices"
+        return super().obstacle(device) or (
+            None if device.kind == "cpu" else "it is for CPU devices"
+        )
 
     def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
         local_size, tuned = super().suggest(problem, device, precision)

@@ -2,7 +2,8 @@
 
 import contextlib
 import copy
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,11 @@ from gemmlab.apis import APIS
 from gemmlab.errors import ConfigError
 from gemmlab.kernels.blueprint import Blueprint, Stage
 from gemmlab.kernels.catalogue import UsersVariant, find_variant, register
-from gemmlab.kernels.forms import FORMS, SPLIT, file_and_form, stem_for
+from gemmlab.kernels.forms import FORMS, file_and_form, stem_for
 from gemmlab.kernels.own.factory import build
 from gemmlab.kernels.own.kernel import OwnKernel, hashed_name
 from gemmlab.kernels.own.user_source import PRELUDE_WORDS
-from gemmlab.kernels.variant import Choice, Setting, Variant, read_kernel
+from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, read_kernel
 from gemmlab.language.datatypes import numeric_type
 from gemmlab.language.declarations import read_interface
 from gemmlab.language.interface import Entry
@@ -88,17 +89,19 @@ class Edited(UsersVariant):
 
     def suggest(self, problem: Any, device: Device, precision: Precision) -> Choice:
         local_size, params = self.original.suggest(problem, device, precision)
-        if (split := self._is_split) is not None:
-            params = params | {"split_k": max(params["split_k"], 2) if split else 1}
+        for each, is_in_form in self._forms_edited():
+            if is_in_form != (params.get(each.name, each.default) != each.default):
+                other = next(value for value in each.choices if value != each.default)
+                params = params | {each.name: other if is_in_form else each.default}
         return local_size, params
 
     def blueprint(self, setting: Setting[Any]) -> Blueprint:
         """An edit is of one form of the kernel, so the host packs the operands for that form."""
         problem, inner = setting.problem, replace(setting, variant=self._inner)
-        if (split := self._is_split) is not None and split != (setting.params["split_k"] > 1):
-            raise ConfigError(
-                f"your edit is of the form in which K is {'' if split else 'not '}split"
-            )
+        for each, is_in_form in self._forms_edited():
+            if is_in_form != (each.form in setting.form):
+                value = setting.params[each.name]
+                raise ConfigError(f"{each.name}={value} runs another form than the one you edited")
         blueprint = self._inner.blueprint(inner)
         if self.kind == "gemm" and self._edits_run(blueprint) < len(self.files):
             twins = (replace(inner, problem=problem.read_as(form)) for form in FORMS)
@@ -111,14 +114,13 @@ class Edited(UsersVariant):
             for name, text in self.files.items()
         )
 
-    @property
-    def _is_split(self) -> bool | None:
-        """Which form was edited, where a split of K has one of its own."""
-        for file, form in (file_and_form(Path(name)) for name in self.files):
+    def _forms_edited(self) -> Iterator[tuple[Parameter, bool]]:
+        """The parameters that choose a form of an edited file, and whether the edit is of that."""
+        for name, each in itertools.product(self.files, self.parameters.values()):
+            file, form = file_and_form(Path(name))
             with contextlib.suppress(FileNotFoundError):
-                self.original.read(stem_for(file.stem, [SPLIT]) + file.suffix)
-                return SPLIT in form
-        return None
+                if each.form and self.original.read(stem_for(file.stem, [each.form]) + file.suffix):
+                    yield each, each.form in form
 
     def _own(self, stage: Stage) -> Stage:
         """The files in `common/` are not read through the variant, so they are replaced here."""

@@ -31,6 +31,9 @@ class Pipelined(Variant):
         Parameter("lead", (0, 1, 2, 3), 0, "values of k still to go when the next tile is stashed"),
         Parameter("snake", (False, True), False, "odd rows run backwards, to reuse a register"),
         SPLIT_K,
+        Parameter(
+            "scalar", (False, True), False, "single loads, for odd sizes of K and N", form="scalar"
+        ),
     )
 
     def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
@@ -46,15 +49,17 @@ class Pipelined(Variant):
                 f"each work-item would carry {4 * quads} values from global to local memory per "
                 f"step, and registers hold about {4 * _MOST_QUADS_PER_ITEM}"
             )
+        is_scalar = setting.params["scalar"]
         footprint = product_footprint(
             problem,
             Blocks(problem.m, 1, y, rows, run=4),
-            Blocks(problem.n, 0, x, columns, run=4),
+            Blocks(problem.n, 0, x, columns, run=1 if is_scalar else 4),
             depth,
         )
         local_bytes = 2 * 4 * depth * (y * rows + 4 + x * columns)
         if "B" in problem.transposed:  # its tile is padded too, by so many quads
-            gap = 8 if setting.config.backend == "opencl" else depth * (1 - x * columns // 4 % 2)
+            is_turned = setting.config.backend == "opencl" and not is_scalar
+            gap = 8 if is_turned else depth * (1 - x * columns // 4 % 2)
             local_bytes += 2 * 16 * gap
         return split_product(setting, replace(footprint, staged=True), local_bytes)
 

@@ -21,6 +21,14 @@
 //
 // B is transposed: B[k,n] lies at n*K + k, so it is turned on its way into the tile.
 #endif
+#if FORM_SCALAR
+//
+// Rows that do not start on 16 bytes cannot be loaded in quads. So each item gathers a quad from
+// four places, and its neighbours read on from there. In B's tile a quad then holds columns that
+// lie TILE_N/4 apart, which makes the column of a sum
+//
+//     column(c) = TILE_N/4 * (c%4) + LOCAL_X*(c/4) + x
+#endif
 
 #define ITEMS (LOCAL_X * LOCAL_Y)
 #define TILE_M (LOCAL_Y * ROWS)
@@ -31,7 +39,11 @@
 #define A_TURNS ((A_QUADS + ITEMS - 1) / ITEMS)
 #define B_TURNS ((B_QUADS + ITEMS - 1) / ITEMS)
 #if B_TRANSPOSED
+#if FORM_SCALAR
+#define B_LINE(k) ((k) * (TILE_N / 4 | 1))  // odd, so that neighbouring lines start on other banks
+#else
 #define B_LINE(k) ((k) * (TILE_N / 4) + (k) / 4 * (32 / DEPTH))  // every four start on other banks
+#endif
 #endif
 
 // The items take turns at a tile's quads. Surplus items of a last turn sit it out.
@@ -43,6 +55,14 @@
 typedef struct { float4 a[A_TURNS], b[B_TURNS]; } InFlight;
 typedef struct { float a[ROWS], b[COLUMNS]; } Slice;
 
+#if FORM_SCALAR
+// X[start + i * pitch] for four i that lie `gap` apart, up to the last of `count`.
+#define AT(X, start, pitch, i, count) LOAD(X, (start) + min(i, (count) - 1) * (pitch))
+#define GATHER(X, start, pitch, i, gap, count)                                             \
+    (float4)(AT(X, start, pitch, i, count), AT(X, start, pitch, (i) + (gap), count),       \
+             AT(X, start, pitch, (i) + 2 * (gap), count), AT(X, start, pitch, (i) + 3 * (gap), count))
+
+#endif
 // Rows and columns past the edge repeat the last ones: their sums are never written.
 // Only a ragged last step pays for tests along K.
 INLINE void fetch(InFlight *next, __global const stored *restrict A,
@@ -54,11 +74,25 @@ INLINE void fetch(InFlight *next, __global const stored *restrict A,
         const int left = ragged && k >= k_left ? 0 : M_ALIGNED ? 4 : M - m;
         next->a[turn] = LOAD_QUAD(A, k * M + m, left, M_ALIGNED);
 #else
+#if FORM_SCALAR
+        const int k = QUAD % DEPTH, m = m0 + QUAD / DEPTH * 4;
+        next->a[turn] = ragged && k >= k_left ? (float4)(0.0f) : GATHER(A, k, K, m, 1, M);
+#else
         const int m = min(m0 + (int)(QUAD / (DEPTH / 4)), M - 1), k = QUAD % (DEPTH / 4) * 4;
         next->a[turn] = LOAD_QUAD(A, m * K + k, ragged ? k_left - k : 4, K_ALIGNED);
 #endif
+#endif
     }
     FOR_QUADS(B_QUADS, B_TURNS) {
+#if FORM_SCALAR
+#if B_TRANSPOSED
+        const int k = QUAD % DEPTH, n = n0 + QUAD / DEPTH;
+        next->b[turn] = ragged && k >= k_left ? (float4)(0.0f) : GATHER(B, k, K, n, TILE_N / 4, N);
+#else
+        const int k = QUAD / (TILE_N / 4), n = n0 + QUAD % (TILE_N / 4);
+        next->b[turn] = ragged && k >= k_left ? (float4)(0.0f) : GATHER(B, k * N, 1, n, TILE_N / 4, N);
+#endif
+#else
 #if B_TRANSPOSED
         const int n = min(n0 + (int)(QUAD / (DEPTH / 4)), N - 1), k = QUAD % (DEPTH / 4) * 4;
         next->b[turn] = LOAD_QUAD(B, n * K + k, ragged ? k_left - k : 4, K_ALIGNED);
@@ -66,6 +100,7 @@ INLINE void fetch(InFlight *next, __global const stored *restrict A,
         const int k = QUAD / (TILE_N / 4), n = min(n0 + (int)(QUAD % (TILE_N / 4)) * 4, (N - 1) & ~3);
         const int left = ragged && k >= k_left ? 0 : N_ALIGNED ? 4 : N - n;
         next->b[turn] = LOAD_QUAD(B, k * N + n, left, N_ALIGNED);
+#endif
 #endif
     }
 }
@@ -75,14 +110,21 @@ INLINE void stash(const InFlight *next, __local float *a_tile, __local float4 *b
 #if A_TRANSPOSED
         ((__local float4 *)a_tile)[QUAD / (TILE_M / 4) * (A_PITCH / 4) + QUAD % (TILE_M / 4)] = next->a[turn];
 #else
+#if FORM_SCALAR
+        ((__local float4 *)a_tile)[QUAD % DEPTH * (A_PITCH / 4) + QUAD / DEPTH] = next->a[turn];
+#else
         __local float *column = a_tile + QUAD % (DEPTH / 4) * 4 * A_PITCH + QUAD / (DEPTH / 4);
         column[0 * A_PITCH] = next->a[turn].x;
         column[1 * A_PITCH] = next->a[turn].y;
         column[2 * A_PITCH] = next->a[turn].z;
         column[3 * A_PITCH] = next->a[turn].w;
 #endif
+#endif
     }
 #if B_TRANSPOSED
+#if FORM_SCALAR
+    FOR_QUADS(B_QUADS, B_TURNS) b_tile[B_LINE(QUAD % DEPTH) + QUAD / DEPTH] = next->b[turn];
+#else
     FOR_QUADS(B_QUADS, B_TURNS) {
         const uint k = QUAD % (DEPTH / 4) * 4;
         __local float *column = (__local float *)(b_tile + B_LINE(k)) + QUAD / (DEPTH / 4);
@@ -91,6 +133,7 @@ INLINE void stash(const InFlight *next, __local float *a_tile, __local float4 *b
         column[2 * TILE_N] = next->b[turn].z;
         column[3 * TILE_N] = next->b[turn].w;
     }
+#endif
 #else
     FOR_QUADS(B_QUADS, B_TURNS) b_tile[QUAD] = next->b[turn];
 #endif
@@ -121,7 +164,11 @@ KERNEL void pipelined(int M, int N, int K, int a_step, int b_step, int batch, in
                       __global const stored *restrict A, __global const stored *restrict B,
                       __global result *restrict C, EPILOGUE_PARAMETERS) {
 #if B_TRANSPOSED
+#if FORM_SCALAR
+    __local float4 a_tiles[2][DEPTH * A_PITCH / 4], b_tiles[2][B_LINE(DEPTH)];
+#else
     __local float4 a_tiles[2][DEPTH * A_PITCH / 4], b_tiles[2][B_QUADS + 8];
+#endif
 #else
     __local float4 a_tiles[2][DEPTH * A_PITCH / 4], b_tiles[2][B_QUADS];
 #endif
@@ -178,9 +225,17 @@ KERNEL void pipelined(int M, int N, int K, int a_step, int b_step, int batch, in
     } while (k_left > 0);
     multiply(sums, &slices[1]);
 
+#if FORM_SCALAR
+    UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int c = 0; c < COLUMNS; c++) {
+        const int m = m0 + 4 * (LOCAL_Y * (r / 4) + y) + r % 4;
+        const int n = n0 + TILE_N / 4 * (c % 4) + LOCAL_X * (c / 4) + x;
+        WRITE_RESULT(sums[r][c], z, m, n);
+    }
+#else
     UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int c = 0; c < COLUMNS; c += 4) {
         const int m = m0 + 4 * (LOCAL_Y * (r / 4) + y) + r % 4, n = n0 + LOCAL_X * c + 4 * x;
         const float4 quad = (float4)(sums[r][c], sums[r][c + 1], sums[r][c + 2], sums[r][c + 3]);
         WRITE_RESULT4(quad, z, m, n);
     }
+#endif
 }

@@ -21,6 +21,14 @@
 //
 // B is transposed: B[k,n] lies at n*K + k, so it is turned on its way into the tile.
 #endif
+#if FORM_SCALAR
+//
+// Rows that do not start on 16 bytes cannot be loaded in quads. So each item gathers a quad from
+// four places, and its neighbours read on from there. In B's tile a quad then holds columns that
+// lie TILE_N/4 apart, which makes the column of a sum
+//
+//     column(c) = TILE_N/4 * (c%4) + LOCAL_X*(c/4) + x
+#endif
 
 #define ITEMS (LOCAL_X * LOCAL_Y)
 #define TILE_M (LOCAL_Y * ROWS)
@@ -73,11 +81,29 @@ void fetch(int a_start, int b_start, int m0, int n0, int k_left, bool ragged) {
         int left = ragged && k >= k_left ? 0 : M_ALIGNED == 1 ? 4 : M - m;
         next_a[turn] = LOAD_QUAD(A, A4, a_start + k * M + m, left, M_ALIGNED);
 #else
+#if FORM_SCALAR
+        int k = int(QUAD % DEPTH), m = m0 + int(QUAD / DEPTH) * 4;
+        for (int j = 0; j < 4; j++) {
+            next_a[turn][j] = LOAD_IF(A, a_start + min(m + j, M - 1) * K + k, !ragged || k < k_left);
+        }
+#else
         int m = min(m0 + int(QUAD / (DEPTH / 4)), M - 1), k = int(QUAD % (DEPTH / 4)) * 4;
         next_a[turn] = LOAD_QUAD(A, A4, a_start + m * K + k, ragged ? k_left - k : 4, K_ALIGNED);
 #endif
+#endif
     }
     FOR_QUADS(B_QUADS, B_TURNS) {
+#if FORM_SCALAR
+        for (int j = 0; j < 4; j++) {
+#if B_TRANSPOSED
+            int k = int(QUAD % DEPTH), n = min(n0 + int(QUAD / DEPTH) + j * (TILE_N / 4), N - 1);
+            next_b[turn][j] = LOAD_IF(B, b_start + n * K + k, !ragged || k < k_left);
+#else
+            int k = int(QUAD / (TILE_N / 4)), n = min(n0 + int(QUAD % (TILE_N / 4)) + j * (TILE_N / 4), N - 1);
+            next_b[turn][j] = LOAD_IF(B, b_start + k * N + n, !ragged || k < k_left);
+#endif
+        }
+#else
 #if B_TRANSPOSED
         // Neighbouring items take neighbouring k, and each gathers its quad from four columns.
         int k = int(QUAD % DEPTH), n = n0 + int(QUAD / DEPTH) * 4;
@@ -89,6 +115,7 @@ void fetch(int a_start, int b_start, int m0, int n0, int k_left, bool ragged) {
         int left = ragged && k >= k_left ? 0 : N_ALIGNED == 1 ? 4 : N - n;
         next_b[turn] = LOAD_QUAD(B, B4, b_start + k * N + n, left, N_ALIGNED);
 #endif
+#endif
     }
 }
 
@@ -97,11 +124,16 @@ void stash(uint tile) {
 #if A_TRANSPOSED
         a_tiles[(tile * DEPTH + QUAD / (TILE_M / 4)) * (A_PITCH / 4) + QUAD % (TILE_M / 4)] = next_a[turn];
 #else
+#if FORM_SCALAR
+        uint four = (tile * DEPTH + QUAD % DEPTH) * A_PITCH + QUAD / DEPTH * 4;
+        for (uint j = 0u; j < 4u; j++) a_tiles[four + j] = next_a[turn][j];
+#else
         uint column = (tile * DEPTH + QUAD % (DEPTH / 4) * 4) * A_PITCH + QUAD / (DEPTH / 4);
         a_tiles[column + 0 * A_PITCH] = next_a[turn].x;
         a_tiles[column + 1 * A_PITCH] = next_a[turn].y;
         a_tiles[column + 2 * A_PITCH] = next_a[turn].z;
         a_tiles[column + 3 * A_PITCH] = next_a[turn].w;
+#endif
 #endif
     }
 #if B_TRANSPOSED
@@ -199,6 +231,10 @@ void main() {
 
     for (int r = 0; r < ROWS; r++) for (int c = 0; c < COLUMNS / 4; c++) {
         int m = m0 + 4 * (LOCAL_Y * (r / 4) + LOCAL_ID.y) + r % 4;
+#if FORM_SCALAR
+        for (int j = 0; j < 4; j++) write_result(sums[r][c][j], z, m, n0 + TILE_N / 4 * j + LOCAL_X * c + LOCAL_ID.x);
+#else
         write_result4(sums[r][c], z, m, n0 + 4 * (LOCAL_X * c + LOCAL_ID.x));
+#endif
     }
 }

@@ -14,16 +14,15 @@ from gemmlab.kernels.common.products import (
     epilogue,
     part_length,
 )
-from gemmlab.kernels.config import Config
-from gemmlab.kernels.forms import SPLIT, stem_for
-from gemmlab.kernels.tensor_core.fragments import DEPTH, WARPGROUP, Fragments
+from gemmlab.kernels.forms import stem_for
+from gemmlab.kernels.tensor_core.fragments import DEPTH, WARPGROUP, WARPGROUP_ROWS, Fragments
 from gemmlab.kernels.tensor_core.tile_model import LOCAL_MEMORY_BYTES, fit_to_shape, local_bytes
 from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
 from gemmlab.layouts import column_major, row_major
-from gemmlab.problems import Gemm, Precision, Problem
+from gemmlab.problems import Gemm, Precision
 from gemmlab.runtime.device import Device
 from gemmlab.runtime.plan import Argument, Launch, Source, Use
-from gemmlab.sizes import cdiv, round_up
+from gemmlab.sizes import cdiv, next_power_of_two, round_up
 
 _PITCH = 8  # halves in the 16 bytes that the copy engine needs rows to start on
 _REGISTERS, _SPARE_REGISTERS = 65536, 32
@@ -45,25 +44,20 @@ class TensorCore(Variant):
         Parameter(
             "tiles", (1, 2, 4, 8, 16), 1, "tiles that a group makes", most=4096, at_run_time=True
         ),
-        SPLIT_K,
+        replace(SPLIT_K, form="split"),
+        Parameter(
+            "stacks",
+            (1, 2, 4, 8, 16),
+            1,
+            "rows of tiles that a group makes",
+            most=4096,
+            at_run_time=True,
+            form="stacked",
+        ),
     )
 
     def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
         return fit_to_shape(problem, device)
-
-    def configure(
-        self,
-        problem: Problem,
-        device: Device,
-        precision: Precision,
-        local_size: object = None,
-        params: Mapping[str, Any] | None = None,
-    ) -> Config:
-        """A configuration that says all but `split_k`, as those in older studies do, has none."""
-        config = super().configure(problem, device, precision, local_size, params)
-        if self.parameters.keys() - (params or {}).keys() == {"split_k"}:
-            return replace(config, params={**config.params, "split_k": 1})
-        return config
 
     def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
         problem, params = setting.problem, setting.params
@@ -78,6 +72,7 @@ class TensorCore(Variant):
             span=params["columns"] * params["tiles"],
             batched=(a.layout.shape[0] > 1, b.layout.shape[0] > 1),
             inputs=(a_read.name, b_read.name),
+            stacks=params["stacks"],
             k_part=k_part,
             parts=max(cdiv(problem.k, k_part), 1),
             output=PARTIAL_SUMS if is_split else "C",
@@ -85,7 +80,7 @@ class TensorCore(Variant):
         sizes: dict[str, Argument] = {"M": problem.m, "N": problem.n, "K": problem.k}
         sizes |= {"a_members": a.layout.shape[0], "b_members": b.layout.shape[0]}
         product = _product(setting, footprint, sizes)
-        box_rows = DEPTH if "A" in problem.transposed else footprint.height
+        box_rows = DEPTH if "A" in problem.transposed else footprint.teams * WARPGROUP_ROWS
         describe = Launch(
             "describe",
             _source(setting, "describe", problem.transposed, {}, local_size=(1, 1, 1)),
@@ -102,6 +97,8 @@ class TensorCore(Variant):
         if not is_split:
             return Blueprint(tensors, stages)
         partial, combine = combining(setting, footprint.parts, finish)
+        if problem.n % 4 == 0:
+            combine = _in_quads(setting, combine.launch)
         return Blueprint((*tensors, partial), (*stages, combine))
 
 
@@ -124,19 +121,35 @@ def _product(setting: Setting[Gemm], footprint: Fragments, sizes: dict[str, Argu
         "TILE_LIST": f'"%{len(sums)}, %{len(sums) + 1}"',
     }
     a, b = map(Use, footprint.inputs)
-    arguments = {**sizes, "tiles": params["tiles"], "A": a, "B": b, "maps": Use("maps")}
-    arguments["C"] = Use(footprint.output, writes=True)
+    arguments = {**sizes, "tiles": params["tiles"]}
+    arguments |= {"stacks": footprint.stacks} if footprint.stacks > 1 else {}
+    arguments |= {"A": a, "B": b, "maps": Use("maps"), "C": Use(footprint.output, writes=True)}
+    form = (*problem.transposed, *setting.form)
     if footprint.output == PARTIAL_SUMS:
         defines = {"N_IS_EVEN": problem.n % 2 == 0, **lists}
-        source = _source(setting, "tensor_core", (*problem.transposed, SPLIT), defines)
+        source = _source(setting, "tensor_core", form, defines)
         arguments |= {"batch": problem.batch, "k_part": footprint.k_part}
     else:
         defines = {"C_BY_BOXES": problem.n % _PITCH == 0, **lists, **finish.defines}
-        source = _source(setting, "tensor_core", problem.transposed, defines, include=["epilogue"])
+        source = _source(setting, "tensor_core", form, defines, include=["epilogue"])
         arguments |= finish.arguments
     held = local_bytes(footprint.teams, params["columns"], params["stages"])
     grid = footprint.groups, setting.local_size
     return Launch("product", source, "tensor_core", *grid, arguments, held, LOCAL_MEMORY_BYTES)
+
+
+def _in_quads(setting: Setting[Gemm], combine: Launch) -> Stage:
+    """The common stage takes several microseconds, which count beside so fast a product."""
+    problem, arguments = setting.problem, dict(combine.arguments)
+    quads, parts = problem.batch * problem.m * problem.n // 4, arguments["parts"]
+    assert isinstance(parts, int)
+    sharing = min(next_power_of_two(cdiv(parts, 4)), 16)
+    local = 256 // sharing, sharing, 1
+    defines = epilogue(setting).defines
+    source = setting.source("combine_quads", defines, include=["epilogue"], local_size=local)
+    arguments["cells"] = quads
+    groups = cdiv(quads, local[0]), 1, 1
+    return Stage(Launch("combine", source, "combine_quads", groups, local, arguments))
 
 
 def _source(

@@ -27,13 +27,14 @@ class Fragments(Footprint):
     batched: tuple[bool, bool]
     inputs: tuple[str, ...]
     k_part: int
+    stacks: int = 1  # rows of tiles in a group
     parts: int = 1
     output: str = "C"
     staged: bool = True
 
     @property
     def height(self) -> int:
-        return self.teams * WARPGROUP_ROWS
+        return self.stacks * self.teams * WARPGROUP_ROWS
 
     @property
     def groups(self) -> Id:
@@ -55,14 +56,14 @@ class Fragments(Footprint):
         g, m, n = np.broadcast_arrays(*cell)
         lane = m % WARPGROUP_ROWS // 16 * 32 + m % 8 * 4 + n % 8 // 2
         group = np.stack([n // self.span, m // self.height, g])
-        return group, np.stack([lane, m % self.height // WARPGROUP_ROWS, np.zeros_like(g)])
+        return group, np.stack([lane, m // WARPGROUP_ROWS % self.teams, np.zeros_like(g)])
 
     def writes(self, group: Id, local: Id | None = None) -> Cells:
         rows, columns = np.arange(self.height), np.arange(self.span)
         if local:
             lane, team, _ = local
             first = team * WARPGROUP_ROWS + lane // 32 * 16 + lane % 32 // 4
-            rows = rows[(rows == first) | (rows == first + 8)]
+            rows = rows[np.isin(rows % (self.teams * WARPGROUP_ROWS), (first, first + 8))]
             columns = columns[columns % 8 // 2 == lane % 4]
         rows, columns = rows + group[1] * self.height, columns + group[0] * self.span
         return np.array([group[2]]), rows[rows < self.sizes[1]], columns[columns < self.sizes[2]]

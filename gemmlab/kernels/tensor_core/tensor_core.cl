@@ -17,10 +17,15 @@
 //
 // B is transposed: a line of its boxes runs along k, and the tensor cores take it so.
 #endif
-#if K_IS_SPLIT
+#if FORM_SPLIT
 //
 // K is split: launch axis 2 counts z = part * batch + g. A part's sums go out unfinished, in
 // float32, and the combine kernel adds the parts up.
+#endif
+#if FORM_STACKED
+//
+// A group makes `stacks` such rows of tiles, one below the other, so that a tall product pays
+// for a group's start only once on each compute unit.
 #endif
 
 #define TEAMS (LOCAL_Y - 1)
@@ -28,15 +33,18 @@
 #define BOX_BYTES (64 * DEPTH * 2)  // a team's rows of A, or 64 columns of B
 #define SLOT_BYTES ((TEAMS + COLUMNS / 64) * BOX_BYTES)
 #define OUTBOX_BYTES (16 * 64 * 2)  // two for each warp, after the ring
-#if K_IS_SPLIT
+#if FORM_SPLIT
 #else
 // Only c and bias can be read out of bounds, so only they need the test.
 #define RESULT(sum, m, n) (HAS_C || HAS_BIAS ? FINISH_IF(sum, g, m, n) : alpha * (sum))
 #endif
 
 KERNEL void tensor_core(int M, int N, int K, int a_members, int b_members, int tiles,
+#if FORM_STACKED
+                        int stacks,
+#endif
                         __global const half *A, __global const half *B,  // read through the maps
-#if K_IS_SPLIT
+#if FORM_SPLIT
                         __global const uchar *maps, __global float *restrict C, int batch, int k_part) {
 #else
                         __global const uchar *maps, __global half *restrict C, EPILOGUE_PARAMETERS) {
@@ -44,14 +52,19 @@ KERNEL void tensor_core(int M, int N, int K, int a_members, int b_members, int t
     __local uchar ring[STAGES * SLOT_BYTES + 8 * TEAMS * OUTBOX_BYTES + 1024];
     __local ulong filled[STAGES], emptied[STAGES];
     const uint slots = (ADDRESS(ring) + 1023) & ~1023;  // the swizzle repeats every 1024 bytes
-#if K_IS_SPLIT
+#if FORM_SPLIT
     const int lane = get_local_id(0), team = get_local_id(1), z = get_group_id(2), g = z % batch;
     const int k0 = z / batch * k_part;
     K = min(k_part, K - k0);
 #else
     const int lane = get_local_id(0), team = get_local_id(1), g = get_group_id(2);
 #endif
+#if FORM_STACKED
+    const int upper = get_group_id(1) * stacks * TILE_M, lower = upper + min(stacks * TILE_M, M - upper);
+    const int first = get_group_id(0) * tiles * COLUMNS;
+#else
     const int m0 = get_group_id(1) * TILE_M, first = get_group_id(0) * tiles * COLUMNS;
+#endif
     const ulong a_map = (ulong)maps, b_map = a_map + MAP_BYTES, c_map = b_map + MAP_BYTES;
     const int end = first + min(tiles * COLUMNS, N - first);
 
@@ -67,7 +80,10 @@ KERNEL void tensor_core(int M, int N, int K, int a_members, int b_members, int t
         if (lane != 0) return;
         use_map(a_map);
         use_map(b_map);
-#if K_IS_SPLIT
+#if FORM_STACKED
+        for (int m0 = upper; m0 < lower; m0 += TILE_M)
+#endif
+#if FORM_SPLIT
         for (int n0 = first; n0 < end; n0 += COLUMNS) for (int k = k0; k < k0 + K; k += DEPTH, turn++) {
 #else
         for (int n0 = first; n0 < end; n0 += COLUMNS) for (int k = 0; k < K; k += DEPTH, turn++) {
@@ -93,10 +109,13 @@ KERNEL void tensor_core(int M, int N, int K, int a_members, int b_members, int t
         return;
     }
 
-#if K_IS_SPLIT
+#if FORM_SPLIT
 #else
     uint sent = 0;
     if (lane % 32 == 0) use_map(c_map);
+#endif
+#if FORM_STACKED
+    for (int m0 = upper; m0 < lower; m0 += TILE_M)
 #endif
     for (int n0 = first; n0 < end; n0 += COLUMNS) {
         float sums[COLUMNS / 2];
@@ -128,7 +147,7 @@ KERNEL void tensor_core(int M, int N, int K, int a_members, int b_members, int t
 
         // Of every 8 columns, a lane holds a pair in one row and a pair 8 rows below.
         const int top = m0 + 64 * team + lane / 32 * 16, row = lane % 32 / 4, column = lane % 4 * 2;
-#if K_IS_SPLIT
+#if FORM_SPLIT
         UNROLL for (int i = 0; i < COLUMNS / 2; i += 2) {
             const int m = top + row + i % 4 * 4, n = n0 + i / 4 * 8 + column;
             if (m >= M || n >= N) continue;

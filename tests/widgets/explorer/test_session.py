@@ -84,7 +84,7 @@ def test_a_result_that_arrives_after_a_newer_change_is_dropped(opencl, monkeypat
     assert [entry.trial.problem.title for entry in ended(session).history.entries] == ["GEMM 5×6×7"]
 
 
-def test_cancel_ends_an_endless_kernel_and_the_next_run_works(opencl):
+def test_cancel_ends_an_endless_kernel_and_the_next_run_works(opencl, on_a_cpu):
     session = started(opencl)
     first, pid = ended(session).run, worker_for(opencl).pid
     edit(session, "real sum = (real)0;", "volatile int on = 1; while (on) {} real sum = 0;")
@@ -115,8 +115,10 @@ def test_values_that_the_user_left_alone_follow_the_shape(opencl):
     ],
 )
 def test_a_refusal_says_why_and_its_first_remedy_runs(
-    opencl, opengl, variant, fields, cause, label
+    opencl, opengl, variant, fields, cause, label, request
 ):
+    if variant == "cpu_packed":
+        request.getfixturevalue("on_a_cpu")
     choice = replace(from_arguments(None, SMALL, variant, opengl, None, None, None), **fields)
     session = ExplorerSession(choice, lambda: None, PATIENCE)
     session.rerun()
