@@ -145,7 +145,7 @@ class Job:
         """The mean seconds of so many passes between two markers, after one that is not counted.
 
         They are queued ahead of a GPU. A timer costs each launch a few microseconds, which
-        `Timing`'s samples include; from 100 launches on, this leaves that out on every API.
+        `Timing`'s samples include; here only the first and the last launch pay that.
         """
         return timing_of(self.execute(sampling=Sampling(1, 1, burst=passes))).median
 

@@ -1,12 +1,15 @@
 """OpenCL, through pyopencl."""
 
+import ctypes
 import itertools
 import re
+import sys
 import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,7 +28,7 @@ from gemmlab.sizes import format_shape
 _SM_90A_MARK = "//sm_90a "
 _MACH_TICK_NANOSECONDS = 125 / 3
 #: Profiling costs each launch a few microseconds. So many repay a detour through a plain queue.
-_LONG_PART = 100
+_LONG_PART = 8
 #: A kernel, its arguments, and its global and local sizes.
 _Call = tuple[Any, list[Any], tuple[int, ...], tuple[int, ...]]
 
@@ -233,6 +236,9 @@ class OpenCL(Backend):
                 latest[id(kernel)] = call
                 for position, argument in enumerate(arguments):
                     kernel.set_arg(position, argument)
+            is_inside = 1 < number < len(calls) - 2 and queue is self._plain_queue
+            if is_inside and _enqueue_without_event(queue, kernel, grid, local):
+                continue
             awaited = None
             if number and queue is not queues[number - 1]:
                 queues[number - 1].flush()  # as waiting for another queue's event demands
@@ -254,6 +260,22 @@ class OpenCL(Backend):
                 f"{format_shape(local)} ({error})",
                 int(np.prod(local)) // 2,
             ) from None
+
+
+def _enqueue_without_event(
+    queue: Any, kernel: Any, grid: tuple[int, ...], local: tuple[int, ...]
+) -> bool:
+    """Whether it was taken. pyopencl always asks for an event, which costs NVIDIA's GPUs 1.7 µs."""
+    sizes = ctypes.c_size_t * len(grid)
+    handles = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
+    launch = len(grid), None, sizes(*grid), sizes(*local)
+    return not _loader().clEnqueueNDRangeKernel(*handles, *launch, 0, None, None)
+
+
+@cache
+def _loader() -> ctypes.CDLL:
+    """The one that pyopencl has loaded, which may be its own copy."""
+    return ctypes.CDLL("OpenCL" if sys.platform == "win32" else cl._cl.__file__)
 
 
 def _too_many_items(cause: str, most: int) -> WorkgroupError:

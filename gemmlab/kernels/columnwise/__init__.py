@@ -58,7 +58,7 @@ class Columnwise(Variant):
         groups = min(groups, problem.length // (down * _LEAST_TURNS))
         if cap := limits.loop_cap:
             groups = max(groups, cdiv(4 * problem.length, down * cap))
-        loads = 4 if width == 4 else 8
+        loads = 4 if width == 4 or device.backend == "opencl" else 8
         return (across, down), {"groups": min(max(groups, 1), _MOST_GROUPS), "loads": loads}
 
     def blueprint(self, setting: Setting[Reduce]) -> Blueprint:

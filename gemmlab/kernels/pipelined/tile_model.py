@@ -1,100 +1,120 @@
 """Choosing the tile and the split of K for a shape, by a small model of the time that each takes.
 
 The largest tile is the fastest on a large problem, but on others it leaves compute units idle
-or works on padding. The model's constants were fitted to 18 shapes on an H100.
+or works on padding. A compiler also treats each form of each tile differently, so `tiles.json`
+has a cost for each. These and its constants were fitted on an H100: see docs/performance.md.
 """
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from pathlib import Path
+
+import msgspec
 
 from gemmlab.kernels.common.products import parts_for_loop_cap
+from gemmlab.kernels.defaults import device_class
+from gemmlab.kernels.forms import stem_for
 from gemmlab.kernels.variant import Choice
 from gemmlab.problems import Gemm
 from gemmlab.runtime.device import Device
-from gemmlab.sizes import cdiv
+from gemmlab.sizes import cdiv, round_up
 
-# Times are counted in one compute unit's multiply-adds.
-_START_AND_END = 32  # a group's first fetch and last stores, as a length of K
-_COMBINE_LAUNCH = 1.2e6
-_COMBINE_PER_SUM = 50  # for each partial sum, shared by all units
 _SHORTEST_PART = 32
+_CACHED_BYTES = 30e6
+_ITEMS_AT_ONCE = 128  # a unit has four schedulers, each of which runs one warp at a time
+
+
+class Tile(msgspec.Struct, array_like=True, frozen=True):
+    x: int
+    y: int
+    rows: int
+    columns: int
+    depth: int
+    lead: int
+    snake: bool
+    #: A scheduler's cycles for each of a warp's multiply-adds.
+    cost: float = 1.0
+
+    @property
+    def sums(self) -> int:
+        return self.rows * self.columns
 
 
 @dataclass(frozen=True)
-class Tile:
-    local_size: tuple[int, ...]
-    params: dict[str, Any]
-    speed: float  # on a large problem, relative to the tuned tile
+class Model:
+    """Times are in cycles."""
 
-    @property
-    def height(self) -> int:
-        return int(self.local_size[1] * self.params["rows"])
+    #: A group's first fetch and last stores, as a length of K.
+    start_and_end: float
+    #: The least that a step can take, for each of these places where the operands may lie.
+    cache_latency: float
+    memory_latency: float
+    #: The share of a warp's own work that adds to that.
+    exposed: float
+    combine_launch: float
+    combine_per_sum: float
+    #: By the form's file name; with "_split" where K is.
+    tiles: dict[str, list[Tile]]
 
-    @property
-    def width(self) -> int:
-        return int(self.local_size[0] * self.params["columns"])
+    def time(self, problem: Gemm, tile: Tile, parts: int, units: int) -> float:
+        items, k_part = tile.x * tile.y, round_up(cdiv(problem.k, parts), tile.depth)
+        cells = problem.k * (problem.left_shape[0] * problem.m + problem.right_shape[0] * problem.n)
+        latency = self.memory_latency if 4 * cells > _CACHED_BYTES else self.cache_latency
+        work = tile.sums * tile.cost
+        least = latency / tile.depth + self.exposed * work
 
-    @property
-    def sums_per_item(self) -> int:
-        return int(self.params["rows"] * self.params["columns"])
+        def per_k(groups: int) -> float:
+            return math.hypot(cdiv(groups * items, _ITEMS_AT_ONCE) * work, least) if groups else 0
 
-
-def _tile(
-    local: tuple[int, int], rows: int, columns: int, depth: int, speed: float, lead: int = 0
-) -> Tile:
-    inner = {"lead": lead, "snake": rows * columns >= 64}
-    return Tile(local, {"rows": rows, "columns": columns, "depth": depth, **inner}, speed)
-
-
-def _smaller_tiles(backend: str) -> list[Tile]:
-    # NVIDIA's GLSL compiler runs out of registers where its OpenCL one does not.
-    deep = 16 if backend == "opencl" else 8
-    return [
-        _tile((16, 8), 16, 8, 8, 0.99, lead=2 if backend == "opencl" else 1),
-        _tile((16, 16), 8, 8, 8, 0.96),
-        _tile((8, 16), 8, 8, deep, 0.94),
-        _tile((16, 8), 8, 8, deep, 0.94),
-        _tile((16, 8), 8, 4, 16, 0.83),
-        _tile((32, 2), 8, 4, 16, 0.66),
-        _tile((8, 8), 4, 4, 16, 0.58),
-        _tile((4, 32), 4, 4, 16, 0.48),
-    ]
+        warps_in_registers = 512 // min(1.2 * tile.sums + 48, 255)
+        resident = max(int(warps_in_registers * _ITEMS_AT_ONCE // items), 1)
+        waves, rest = divmod(cdiv(_tiles_needed(problem, tile) * parts, units), resident)
+        product = (k_part + self.start_and_end) * (waves * per_k(resident) + per_k(rest))
+        partial_sums = parts * problem.batch * problem.m * problem.n
+        return product + (self.combine_launch + self.combine_per_sum * partial_sums) * (parts > 1)
 
 
 def fit_to_shape(problem: Gemm, device: Device, tuned: Choice) -> Choice:
     if device.kind == "cpu":
         return tuned[0], tuned[1] | {"split_k": parts_for_loop_cap(problem.k, device, 2)}
-    largest = Tile(*tuned, speed=1.0)
-    # No block larger than the one that is known to suit this class of device.
-    smaller = [
-        t for t in _smaller_tiles(device.backend) if t.sums_per_item <= largest.sums_per_item
-    ]
-    units = device.limits.compute_units
-    options = [
-        (tile, parts)
-        for tile in (largest, *smaller)
-        for parts in _splits(_tiles_needed(problem, tile), problem.k, units)
-    ]
-    tile, parts = min(options, key=lambda option: _time(problem, option[0], option[1], units))
-    return tile.local_size, tile.params | {"split_k": parts}
+    model, units = _models()[device.backend], device.limits.compute_units
+    is_turned = "B" in problem.transposed
+    is_scalar = problem.k % 4 > 0 or (problem.n % 4 > 0 and not is_turned)
+    form = ["B"] * is_turned + ["scalar"] * is_scalar
+    (x, y), params = tuned
+    own = Tile(x, y, *(params[name] for name in ("rows", "columns", "depth", "lead", "snake")))
+
+    def menu(form: list[str]) -> list[Tile]:
+        # No block much larger than the one that is known to suit this class of device.
+        every = model.tiles[stem_for("pipelined", form)]
+        tiles = [tile for tile in every if tile.sums <= 1.2 * own.sums]
+        if form and tiles and device_class(device) == "nvidia":  # timed, where `own` was not
+            return tiles
+        least = min(tile.cost for tile in tiles or every)
+        return [msgspec.structs.replace(own, cost=0.99 * least), *tiles]
+
+    options = [(tile, 1) for tile in menu(form)]
+    options += [(t, parts) for t in menu([*form, "split"]) for parts in _splits(problem, t, units)]
+    tile, parts = min(options, key=lambda option: model.time(problem, option[0], option[1], units))
+    chosen = {name: getattr(tile, name) for name in ("rows", "columns", "depth", "lead", "snake")}
+    return (tile.x, tile.y), chosen | {"split_k": parts, "scalar": is_scalar}
+
+
+@cache
+def _models() -> dict[str, Model]:
+    text = Path(__file__).with_name("tiles.json").read_bytes()
+    return msgspec.json.decode(text, type=dict[str, Model])
 
 
 def _tiles_needed(problem: Gemm, tile: Tile) -> int:
-    return max(problem.batch * cdiv(problem.m, tile.height) * cdiv(problem.n, tile.width), 1)
+    down, across = cdiv(problem.m, tile.y * tile.rows), cdiv(problem.n, tile.x * tile.columns)
+    return max(problem.batch * down * across, 1)
 
 
-def _splits(tiles: int, k: int, units: int) -> list[int]:
-    """No split, and those that give every unit the same small number of groups."""
-    even = {groups * units // tiles for groups in (1, 2, 4, 8)}
-    return [1, *sorted(parts for parts in even if 1 < parts <= k // _SHORTEST_PART)]
-
-
-def _time(problem: Gemm, tile: Tile, parts: int, units: int) -> float:
-    groups = cdiv(_tiles_needed(problem, tile) * parts, units)  # on the busiest unit
-    warps = groups * tile.local_size[0] * tile.local_size[1] / 32
-    # A unit has four schedulers, and hides latency by having other sums to work on.
-    busy = min(warps / 4, 1) / (1 + 51 / (max(warps, 4) * tile.sums_per_item))
-    work = groups * tile.height * tile.width * (cdiv(problem.k, parts) + _START_AND_END)
-    partial_sums = parts * problem.batch * problem.m * problem.n
-    combine = _COMBINE_LAUNCH + _COMBINE_PER_SUM * partial_sums / units if parts > 1 else 0
-    return work / (tile.speed * busy) + combine
+def _splits(problem: Gemm, tile: Tile, units: int) -> list[int]:
+    """Those that give every unit the same small number of groups."""
+    # Three or six groups of two warps land unevenly on the schedulers.
+    counts = (1, 2, 4, 8) if tile.x * tile.y < _ITEMS_AT_ONCE else (1, 2, 3, 4, 6, 8)
+    even = {groups * units // _tiles_needed(problem, tile) for groups in counts}
+    return sorted(parts for parts in even if 1 < parts <= problem.k // _SHORTEST_PART)

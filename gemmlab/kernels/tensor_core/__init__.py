@@ -16,7 +16,13 @@ from gemmlab.kernels.common.products import (
 )
 from gemmlab.kernels.forms import stem_for
 from gemmlab.kernels.tensor_core.fragments import DEPTH, WARPGROUP, WARPGROUP_ROWS, Fragments
-from gemmlab.kernels.tensor_core.tile_model import LOCAL_MEMORY_BYTES, fit_to_shape, local_bytes
+from gemmlab.kernels.tensor_core.tile_model import (
+    LOCAL_MEMORY_BYTES,
+    MOST_TILES,
+    STAGES,
+    fit_to_shape,
+    local_bytes,
+)
 from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
 from gemmlab.layouts import column_major, row_major
 from gemmlab.problems import Gemm, Precision
@@ -40,9 +46,14 @@ class TensorCore(Variant):
     lack = "it needs OpenCL on an NVIDIA Hopper GPU"
     parameters = parameters(
         Parameter("columns", (64, 128, 192, 256), 256, "columns of C in one tile"),
-        Parameter("stages", (2, 3, 4, 5, 6, 8), 4, "steps of K that local memory holds at once"),
+        Parameter("stages", STAGES, 4, "steps of K that local memory holds at once"),
         Parameter(
-            "tiles", (1, 2, 4, 8, 16), 1, "tiles that a group makes", most=4096, at_run_time=True
+            "tiles",
+            (1, 2, 4, 8, 16),
+            1,
+            "tiles that a group makes",
+            most=MOST_TILES,
+            at_run_time=True,
         ),
         replace(SPLIT_K, form="split"),
         Parameter(
@@ -50,7 +61,7 @@ class TensorCore(Variant):
             (1, 2, 4, 8, 16),
             1,
             "rows of tiles that a group makes",
-            most=4096,
+            most=MOST_TILES,
             at_run_time=True,
             form="stacked",
         ),

@@ -1,4 +1,10 @@
-"""Choosing the tile and the split of K for a shape."""
+"""Choosing the tile, a group's run of tiles and the split of K, by a model of the time they take.
+
+Its constants were fitted to 918 timings on an H100: see docs/performance.md.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from gemmlab.kernels.tensor_core.fragments import DEPTH, WARPGROUP, WARPGROUP_ROWS
 from gemmlab.kernels.variant import Choice
@@ -7,7 +13,21 @@ from gemmlab.runtime.device import Device
 from gemmlab.sizes import cdiv
 
 LOCAL_MEMORY_BYTES = 227 << 10  # what a static array may take, whatever OpenCL reports
+STAGES = (2, 3, 4, 5, 6, 8)
+MOST_TILES = 4096
 _OUTBOX_BYTES = 16 << 10  # where one warpgroup gathers results
+#: For each number of warpgroups that multiply, the most columns that their registers hold.
+_WIDEST = {1: 256, 2: 256, 3: 192, 4: 128}
+_CACHED_BYTES = 30e6
+
+# Microseconds.
+_START = 2.7  # of a group, until its first step
+_MULTIPLY = 0.568 / (128 * 256)  # a step, for each cell of the tile
+_LOAD = 0.119 / 128  # a step, for each row and column of the tile
+_LATENCY = 1.25  # of memory beyond the cache
+_STORE = 1.62 / 256  # for each column of the tile
+_COMBINE_LAUNCH, _COMBINE_PER_SUM = 2.0, 2.3e-6
+_MEMORY_PER_BYTE, _CACHE_PER_BYTE = 1 / 2.26e6, 1 / 9.8e6
 
 
 def local_bytes(teams: int, columns: int, stages: int) -> int:
@@ -15,25 +35,60 @@ def local_bytes(teams: int, columns: int, stages: int) -> int:
     return stages * (slot + 16) + teams * _OUTBOX_BYTES + 1024
 
 
+@dataclass(frozen=True)
+class _Option:
+    teams: int
+    columns: int
+    stages: int
+    tiles: int = 1
+    stacks: int = 1
+    parts: int = 1
+
+
 def fit_to_shape(problem: Gemm, device: Device) -> Choice:
     units = device.limits.compute_units
+    best = min(_options(problem, units), key=lambda option: _time(problem, option, units))
+    params = {"columns": best.columns, "stages": best.stages, "tiles": best.tiles}
+    return (WARPGROUP, best.teams + 1), params | {"split_k": best.parts, "stacks": best.stacks}
 
-    def groups(teams: int, columns: int, tiles: int) -> int:
-        down = cdiv(problem.m, teams * WARPGROUP_ROWS)
-        return problem.batch * down * cdiv(problem.n, columns * tiles)
 
-    def cost(option: tuple[int, int, int, int]) -> float:
-        teams, columns, tiles, parts = option
-        rows, across = teams * WARPGROUP_ROWS, cdiv(problem.n, columns)
-        step = max(rows * columns / 32, 2.4 * (rows + columns))
-        tile = cdiv(problem.k, DEPTH * parts) * step + 10 * columns
-        waves = cdiv(groups(teams, columns, tiles) * parts, units)
-        return waves * (min(tiles, across) * tile + 3000) + 6000 * (parts > 1)
+def _options(problem: Gemm, units: int) -> Iterator[_Option]:
+    """Those that give no unit a second group, or else long runs of tiles."""
+    for teams, widest in _WIDEST.items():
+        for columns in range(64, widest + 1, 64):
+            stages = max(s for s in STAGES if local_bytes(teams, columns, s) <= LOCAL_MEMORY_BYTES)
+            down = max(cdiv(problem.m, teams * WARPGROUP_ROWS), 1)
+            across = max(cdiv(problem.n, columns), 1)
+            for tiles in (1, 2, 4):
+                side_by_side = max(problem.batch, 1) * cdiv(across, tiles)
+                yield _Option(teams, columns, stages, tiles)
+                if 2 * side_by_side <= units:
+                    stacks = min(cdiv(down, units // side_by_side), MOST_TILES)
+                    yield _Option(teams, columns, stages, tiles, stacks)
+            most = min(units // (max(problem.batch, 1) * down * across), problem.k // (2 * DEPTH))
+            for parts in sorted({most // 2, most} - {0, 1}):
+                yield _Option(teams, columns, stages, parts=parts)
 
-    shapes = ((2, 256), (2, 192), (2, 128), (1, 128), (1, 64))
-    options = [(*s, t, 1) for s in shapes for t in (1, 2, 4, 8)]
-    options += [(*s, 1, max(units // max(groups(*s, 1), 1), 1)) for s in shapes]
-    teams, columns, tiles, parts = min(options, key=cost)
-    stages = 4 if columns >= 192 else 6
-    params = {"columns": columns, "stages": stages, "tiles": tiles, "split_k": parts}
-    return (WARPGROUP, teams + 1), params
+
+def _time(problem: Gemm, option: _Option, units: int) -> float:
+    batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+    rows, columns = option.teams * WARPGROUP_ROWS, option.columns
+    down, across = cdiv(m, rows), cdiv(n, columns)
+    operand_bytes = 2 * k * (problem.left_shape[0] * m + problem.right_shape[0] * n)
+    is_far = operand_bytes > _CACHED_BYTES
+    step = max(
+        _MULTIPLY * rows * columns * (1.06 if option.teams > 2 else 1),
+        _LOAD * (rows + columns) * (1.38 if is_far else 1),
+        _LATENCY * is_far / (option.stages - 1),
+    )
+    tile = cdiv(k, DEPTH * option.parts) * step + _STORE * columns
+    groups = batch * cdiv(down, option.stacks) * cdiv(across, option.tiles) * option.parts
+    run = min(option.tiles, across) * min(option.stacks, down)
+    bounds = (
+        cdiv(groups, units) * (_START + run * tile),
+        _MEMORY_PER_BYTE * operand_bytes * is_far,
+        _CACHE_PER_BYTE * 2 * k * batch * (m * across + n * down),
+    )
+    combine = _COMBINE_LAUNCH + _COMBINE_PER_SUM * option.parts * batch * m * n
+    # The largest bound, and somewhat more where another is near it.
+    return float(sum(bound**4 for bound in bounds) ** 0.25) + combine * (option.parts > 1)
