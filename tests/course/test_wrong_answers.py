@@ -23,6 +23,7 @@ def case(old, new, words, at=HERE, *more, on=GL):
     return on, [(old, new), *more], words, new if at is HERE else at
 
 
+PACKED = "packHalf2x16(vec2(sum))"
 WRONG = {
     "dot": [
         case("sum +=", "sum =", "Only the last of 37 terms", "for (", on=CL),
@@ -97,7 +98,8 @@ WRONG = {
     "sums": [
         case("sum = 0.0", "sum", "reads sum before it is set", "sum +="),
         case("sum = 0.0", "sum = LOAD(C, m * N + n)", "reads C[0] before it is set"),
-        case("sum += ", "sum = nearest_half(vec4(sum)).x + ", "through half", None),
+        # Without the `^`, NVIDIA's compiler takes the rounding out of the loop.
+        case("sum += ", f"sum = unpackHalf2x16({PACKED} ^ uint(K < 0)).x + ", "through half", None),
         case("sum +=", "sum =", "Only the last of 701 terms", "for ("),
         case("LOAD(A, m * K + k)", "A[m * K + k]", "reads outside a global buffer: A"),
     ],

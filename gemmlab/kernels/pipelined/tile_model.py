@@ -20,6 +20,9 @@ from gemmlab.problems import Gemm
 from gemmlab.runtime.device import Device
 from gemmlab.sizes import cdiv, round_up
 
+_PARAMETERS = ("rows", "columns", "depth", "lead", "snake")
+#: The tuned tile is kept unless the model clearly speaks against it.
+_TRUST = 0.97
 _SHORTEST_PART = 32
 _CACHED_BYTES = 30e6
 _ITEMS_AT_ONCE = 128  # a unit has four schedulers, each of which runs one warp at a time
@@ -45,19 +48,21 @@ class Tile(msgspec.Struct, array_like=True, frozen=True):
 class Model:
     """Times are in cycles."""
 
-    #: A group's first fetch and last stores, as a length of K.
+    #: What a group does outside its loop, as a length of K.
     start_and_end: float
     #: The least that a step can take, for each of these places where the operands may lie.
     cache_latency: float
     memory_latency: float
     #: The share of a warp's own work that adds to that.
     exposed: float
+    #: Writing one of an item's sums; twice that in the scalar form.
+    store: float
     combine_launch: float
     combine_per_sum: float
     #: By the form's file name; with "_split" where K is.
     tiles: dict[str, list[Tile]]
 
-    def time(self, problem: Gemm, tile: Tile, parts: int, units: int) -> float:
+    def time(self, problem: Gemm, tile: Tile, parts: int, units: int, is_scalar: bool) -> float:
         items, k_part = tile.x * tile.y, round_up(cdiv(problem.k, parts), tile.depth)
         cells = problem.k * (problem.left_shape[0] * problem.m + problem.right_shape[0] * problem.n)
         latency = self.memory_latency if 4 * cells > _CACHED_BYTES else self.cache_latency
@@ -71,6 +76,7 @@ class Model:
         resident = max(int(warps_in_registers * _ITEMS_AT_ONCE // items), 1)
         waves, rest = divmod(cdiv(_tiles_needed(problem, tile) * parts, units), resident)
         product = (k_part + self.start_and_end) * (waves * per_k(resident) + per_k(rest))
+        product += (waves + bool(rest)) * self.store * tile.sums * (1 + is_scalar)
         partial_sums = parts * problem.batch * problem.m * problem.n
         return product + (self.combine_launch + self.combine_per_sum * partial_sums) * (parts > 1)
 
@@ -83,21 +89,26 @@ def fit_to_shape(problem: Gemm, device: Device, tuned: Choice) -> Choice:
     is_scalar = problem.k % 4 > 0 or (problem.n % 4 > 0 and not is_turned)
     form = ["B"] * is_turned + ["scalar"] * is_scalar
     (x, y), params = tuned
-    own = Tile(x, y, *(params[name] for name in ("rows", "columns", "depth", "lead", "snake")))
+    own = Tile(x, y, *(params[name] for name in _PARAMETERS))
+    # No block much larger than the one that is known to suit this class of device.
+    most_sums, plain = 1.2 * own.sums, model.tiles["pipelined"]
+    least = min(tile.cost for tile in plain if tile.sums <= most_sums)
+    own = msgspec.structs.replace(own, cost=least)
 
     def menu(form: list[str]) -> list[Tile]:
-        # No block much larger than the one that is known to suit this class of device.
-        every = model.tiles[stem_for("pipelined", form)]
-        tiles = [tile for tile in every if tile.sums <= 1.2 * own.sums]
-        if form and tiles and device_class(device) == "nvidia":  # timed, where `own` was not
+        tiles = [t for t in model.tiles[stem_for("pipelined", form)] if t.sums <= most_sums]
+        if form and device_class(device) == "nvidia":  # timed, where `own` was not
             return tiles
-        least = min(tile.cost for tile in tiles or every)
-        return [msgspec.structs.replace(own, cost=0.99 * least), *tiles]
+        return [own, *tiles]
+
+    def time(option: tuple[Tile, int]) -> float:
+        tile, parts = option
+        return model.time(problem, tile, parts, units, is_scalar) * (_TRUST if tile is own else 1)
 
     options = [(tile, 1) for tile in menu(form)]
     options += [(t, parts) for t in menu([*form, "split"]) for parts in _splits(problem, t, units)]
-    tile, parts = min(options, key=lambda option: model.time(problem, option[0], option[1], units))
-    chosen = {name: getattr(tile, name) for name in ("rows", "columns", "depth", "lead", "snake")}
+    tile, parts = min(options, key=time)
+    chosen = {name: getattr(tile, name) for name in _PARAMETERS}
     return (tile.x, tile.y), chosen | {"split_k": parts, "scalar": is_scalar}
 
 

@@ -122,6 +122,10 @@ def _about_best(survey: "Survey", best: Total) -> list[str]:
     caveats = [f"It ties within noise with {wording.counted(ties, 'other')}."] * bool(ties)
     if survey.kind == "tune" and any(each.trials == best.trials for each in survey.untuned):
         caveats.append("This is the default: the search confirmed nothing faster for all layers.")
+    if any(each.is_whole and each.seconds < best.seconds for each in survey.untuned):
+        caveats.append(
+            "An untuned kernel is no single configuration: it fits itself to each layer."
+        )
     for config in survey.choices(best.device).values():
         if config != best.config:
             count = sum(n for n, trial in best.weighted if trial.config == config)
