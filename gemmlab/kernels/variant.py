@@ -4,7 +4,7 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -138,6 +138,13 @@ class Variant(ABC):
         size = suggested_size if local_size is None else self._fit_to_axes(local_size)
         return Config(self.name, device.backend, precision.name, size, values)
 
+    def completed(self, config: Config) -> Config:
+        """A stored configuration may be older than a form, and then means the plain one."""
+        plain = {name: each.default for name, each in self.parameters.items() if each.form}
+        if plain.keys() <= config.params.keys():
+            return config
+        return replace(config, params=plain | {**config.params})
+
     def _checked(
         self, local_size: object, params: Mapping[str, Any]
     ) -> tuple[tuple[int, ...], dict[str, Any]]:
@@ -175,7 +182,7 @@ class Setting(Generic[P]):
 
     @property
     def params(self) -> Mapping[str, Any]:
-        return self.config.params
+        return self.variant.completed(self.config).params
 
     @property
     def form(self) -> tuple[str, ...]:

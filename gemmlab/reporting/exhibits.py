@@ -112,8 +112,9 @@ def _redrawn(trial: Trial) -> Job:
         raise ConfigError(
             "it is not a built-in kernel, and a study keeps only its source"
         ) from None
-    if trial.config.params.keys() != variant.parameters.keys():
+    setting = Setting(variant, trial.description.stand_in(), trial.config, trial.device)
+    if setting.params.keys() != variant.parameters.keys():
         raise ConfigError("its parameters have changed since the study")
-    found = draw_up(Setting(variant, trial.description.stand_in(), trial.config, trial.device))
+    found = draw_up(setting)
     device = trial.device if found.blueprint.trusted else live_device(trial.device) or trial.device
     return Job(replace(found.setting, device=device), found.blueprint)

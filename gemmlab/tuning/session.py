@@ -106,8 +106,12 @@ class StudySession:
         return Study(self._contents, self._path)
 
     def trial_of(self, config: Config, device: Device) -> Trial | None:
-        found = (t for t in self.trials if t.config == config and self._device(t) == device)
-        return next(found, None)
+        variants = self._call.variants
+        for trial in self.trials:
+            tried = variants[trial.config.variant].completed(trial.config)
+            if config in (trial.config, tried) and self._device(trial) == device:
+                return trial
+        return None
 
     def keep_to(self, admits: Callable[[Config], bool]) -> None:
         """Take the earlier calls' trials that this one would not try out of the ranking."""

@@ -148,7 +148,8 @@ class Study:
         if not winners:
             raise ConfigError("no trial of this study was right, so there is no winner to use")
         for trial in winners.values():  # a file can be older than its kernel
-            config, declared = trial.config, find_variant(trial.config.variant).parameters
+            variant = find_variant(trial.config.variant)
+            config, declared = variant.completed(trial.config), variant.parameters
             if config.params.keys() != declared.keys():
                 raise ConfigError(f"{config.variant} has other parameters now; tune it again")
             for name, parameter in declared.items():

@@ -37,6 +37,10 @@ def test_each_pass_of_a_long_burst_runs_once_and_sees_the_one_before(device):
     assert [len(span) for span in seconds] == [1, 1]
 
 
+def test_a_set_up_launch_runs_once_in_a_burst(opencl):
+    assert apart(timers.after_a_burst, opencl, 20) == [{1 + 1}, {1 + 20}]  # with the first pass
+
+
 def test_a_burst_gives_the_mean_of_its_passes(device):
     plan = statement_plan(device, timers.SPIN, number=5000, stages=2)
     execute(device, plan)

@@ -6,6 +6,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 from gemmlab.runtime.backend import load_backend
+from gemmlab.runtime.messages import Execute, Sampling
+from gemmlab.runtime.plan_runner import PlanRunner
 from gemmlab.runtime.stopwatch import Stopwatch
 from tests.runtime.plans import ramp, statement_plan
 
@@ -49,6 +51,17 @@ def counted(device, passes):
     backend, step = opened(device, "Y[i] += 1.0f;")
     seconds = Stopwatch(backend, device).time([[[step] * passes]] * 2, queued_ahead=True)
     return step[2]["Y"].read() - ramp(8), seconds
+
+
+def after_a_burst(device, passes):
+    """What X and Y have gained, where a set-up launch adds 1 to X and the main one to Y."""
+    setup, main = (statement_plan(device, f"{name}[i] += 1.0f;", trusted=False) for name in "XY")
+    resources = tuple(replace(each, content_key=each.name) for each in main.resources)
+    launches = replace(setup.launches[0], is_setup=True), main.launches[0]
+    plan, runner = replace(main, resources=resources, launches=launches), PlanRunner(device)
+    uploads = dict.fromkeys("XY", ramp(8))
+    runner.execute(Execute(device, plan, (), Sampling(1, 1, burst=passes), uploads))
+    return [set(each.read() - ramp(8)) for each in runner._memory.values()]
 
 
 def with_a_pause_between_stages(device, pause):
