@@ -234,7 +234,9 @@ def disk(scale: float, folder: Path) -> str:
         during_search = error_of(lambda: search(path))
     kept = [trial.config for trial in gemmlab.load_study(path).trials]
     resumed = [trial.config for trial in search(path).trials]
-    require(kept and resumed[: len(kept)] == kept and len(resumed) == 20, "trials were lost")
+    counts = f"{len(kept)} kept, then {len(resumed)} of {len(whole.trials)}"
+    is_whole = kept and resumed[: len(kept)] == kept and len(resumed) == len(whole.trials)
+    require(is_whole, f"trials were lost: {counts}")
 
     earlier = gemmlab.report([whole], page).read_bytes()
     files = set(folder.iterdir())

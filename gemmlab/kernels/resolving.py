@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -79,6 +79,8 @@ def resolve(
     try:
         return draw_up(setting)
     except ConfigError as error:
+        if refitted := _first_valid(setting, _refittings(setting, plain_params(params or {}))):
+            return draw_up(replace(setting, config=refitted))
         nearest = _nearest_valid(setting)
         if nearest is None:
             cause = f"{chosen.name} cannot take {problem}: {error}"
@@ -157,11 +159,27 @@ def _suggesting(message: str, config: Config) -> ConfigError:
 
 
 def _nearest_valid(setting: Setting[Any]) -> Config | None:
-    for config in _neighbours(setting):
+    return _first_valid(setting, _neighbours(setting))
+
+
+def _first_valid(setting: Setting[Any], configs: Iterable[Config]) -> Config | None:
+    for config in configs:
         with contextlib.suppress(ConfigError):
             draw_up(replace(setting, config=config))
             return config
     return None
+
+
+def _refittings(setting: Setting[Any], given: Mapping[str, Any]) -> Iterator[Config]:
+    """What was suggested for a shape need not go with the values that the caller chose."""
+    config, declared = setting.config, setting.variant.default_params
+    fitted = {n: v for n, v in declared.items() if n not in given and config.params[n] != v}
+    for other in _neighbours(setting):
+        changed = {name for name, value in other.params.items() if value != config.params[name]}
+        if other.local_size == config.local_size and changed and changed <= fitted.keys():
+            yield other
+    if fitted:
+        yield replace(config, params={**config.params, **fitted})
 
 
 def _neighbours(setting: Setting[Any]) -> Iterator[Config]:

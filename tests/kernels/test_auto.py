@@ -72,6 +72,15 @@ def test_a_small_output_is_spread_over_the_whole_gpu(shape):
     assert np.prod(groups) >= 0.75 * HOPPER.limits.compute_units
 
 
+@pytest.mark.parametrize("local_size", [(1, 1), (2, 2), (32, 32)])
+@pytest.mark.parametrize("shape", [(64, 64, 64), (3000, 64, 500), (3000, 3000, 3000)])
+def test_what_is_suggested_gives_way_to_the_callers_local_size(shape, local_size):
+    config = resolve(shaped(*shape), "pipelined", HOPPER, local_size=local_size).setting.config
+    assert config.local_size == local_size
+    with pytest.raises(gemmlab.ConfigError, match="registers hold"):
+        resolve(shaped(*shape), "pipelined", HOPPER, local_size=(1, 1), params={"depth": 32})
+
+
 def test_tensor_cores_are_offered_only_where_the_probe_ran():
     with pytest.raises(gemmlab.ConfigError, match=r"Hopper.*'pipelined' can do it"):
         resolve(shaped(512, 512, 512), "tensor_core", gpu(vendor="NVIDIA"), precision="mixed")

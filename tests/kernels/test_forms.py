@@ -58,7 +58,7 @@ def test_a_whole_configuration_that_names_no_form_gets_the_plain_one():
 
 
 def test_a_study_that_knew_no_forms_resumes_and_reports(opencl, tmp_path):
-    path, problem = tmp_path / "study.jsonl", Gemm.random(21, 23, 25)
+    path, problem = tmp_path / "study.jsonl", Gemm.random(21, 24, 28)
     options = {"device": opencl, "progress": False, "path": path}
     gemmlab.tune(problem, "pipelined", trials=1, **options)
     records = [json.loads(line) for line in path.read_text().splitlines()]

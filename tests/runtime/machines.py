@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from tests.helpers import device_for
+
 HIDING = {
     # A file in place of a folder stops the loader from looking in pyopencl's own folder too.
     "opencl": {"OCL_ICD_VENDORS": "absent.icd"},
@@ -13,6 +15,8 @@ HIDING = {
 
 
 def without(*backends):
+    if set(backends) == {"opencl", "opengl"} and "NVIDIA" in device_for("vulkan").vendor:
+        pytest.skip("NVIDIA's Vulkan is lost too when its EGL is hidden")
     environment = os.environ | {name: v for each in backends for name, v in HIDING[each].items()}
     if "opencl" in backends:  # the drivers named there are loaded whatever OCL_ICD_VENDORS says
         environment.pop("OCL_ICD_FILENAMES", None)

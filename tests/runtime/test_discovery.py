@@ -59,8 +59,6 @@ def test_glcontexts_own_choice_of_device_does_not_disturb_the_listing(opengl):
 
 def test_a_plain_script_runs_on_one_api_when_the_others_are_missing(device, tmp_path):
     """It has no `__main__` guard, and the working folder holds a decoy of a driver."""
-    if device.backend == "vulkan" and "NVIDIA" in device.vendor:
-        pytest.skip("NVIDIA's Vulkan is lost too when its EGL is hidden")
     missing, other = (backend for backend in BACKENDS if backend != device.backend)
     (tmp_path / "scripts").mkdir()
     for driver in ("pyopencl", "moderngl"):

@@ -5,23 +5,14 @@ from dataclasses import replace
 from gemmlab.errors import ConfigError
 from gemmlab.kernels.blueprint import Blueprint
 from gemmlab.kernels.common.products import SPLIT_K, product_footprint, split_product
+from gemmlab.kernels.cooperative.tile_model import CHUNK, fit_to_shape, tile_bytes
 from gemmlab.kernels.footprint import Blocks
 from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
 from gemmlab.problems import Gemm, Precision
 from gemmlab.runtime.device import Device
 from gemmlab.sizes import cdiv, format_shape
 
-_CHUNK = 8  # halves in one load of 16 bytes
 _MOST_CHUNKS_PER_ITEM = 24
-#: Subgroups across and down a group, matrices down and across a subgroup, and the fewest groups a
-#: compute unit for which that tile is chosen.
-_TILES = (
-    (4, 2, 4, 4, 3),
-    (2, 2, 4, 4, 0.75),
-    (2, 2, 2, 4, 0.75),
-    (1, 4, 1, 4, 0.75),
-    (1, 2, 1, 4, 0),
-)
 
 
 class Cooperative(Variant):
@@ -43,19 +34,10 @@ class Cooperative(Variant):
     )
 
     def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
-        """The largest tile that keeps every unit busy; failing that, K is split."""
         limits = device.limits
         if device.kind == "cpu":  # matrices are emulated there, and each takes long to compile
             return (limits.subgroup_size, 2), {"rows": 1, "columns": 2, "depth": 16}
-        height, width, _ = limits.matrix_shape
-        for across, down, rows, columns, least in _TILES:
-            tile_m, tile_n = down * rows * height, across * columns * width
-            groups = problem.batch * cdiv(problem.m, tile_m) * cdiv(problem.n, tile_n)
-            if groups >= least * limits.compute_units:
-                break
-        parts = min(max(limits.compute_units // max(groups, 1), 1), cdiv(problem.k, 512) or 1)
-        local_size = across * limits.subgroup_size, down
-        return local_size, {"rows": rows, "columns": columns, "split_k": parts}
+        return fit_to_shape(problem, limits)
 
     def assumptions(self, device: Device) -> str:
         limits = device.limits
@@ -74,17 +56,15 @@ class Cooperative(Variant):
                 f"depth of {step}, which is the K of this device's matrices"
             )
         tile_m, tile_n = y * rows, x // lanes * columns
-        if cdiv(depth * (tile_m + tile_n), _CHUNK * x * y) > _MOST_CHUNKS_PER_ITEM:
+        if cdiv(depth * (tile_m + tile_n), CHUNK * x * y) > _MOST_CHUNKS_PER_ITEM:
             raise ConfigError("each work-item would carry more of a tile than its registers hold")
         down, across = Blocks(problem.m, 1, y, rows), Blocks(problem.n, 0, x, columns // lanes)
         footprint = replace(product_footprint(problem, down, across, depth), staged=True)
         a_turned, b_turned = (name in problem.transposed for name in "AB")
-        lines = (depth if a_turned else tile_m) + (tile_n if b_turned else depth)
-        tiles = depth * (tile_m + tile_n) + lines * _CHUNK
-        local_bytes = max(2 * tiles, 4 * y * height * tile_n)
+        local_bytes = max(tile_bytes(problem, tile_m, tile_n, depth), 4 * y * height * tile_n)
         defines = {"LANES": lanes, "MATRIX_M": height, "MATRIX_N": width, "MATRIX_K": step}
-        defines["A_IN_CHUNKS"] = (problem.m if a_turned else problem.k) % _CHUNK == 0
-        defines["B_IN_CHUNKS"] = (problem.k if b_turned else problem.n) % _CHUNK == 0
+        defines["A_IN_CHUNKS"] = (problem.m if a_turned else problem.k) % CHUNK == 0
+        defines["B_IN_CHUNKS"] = (problem.k if b_turned else problem.n) % CHUNK == 0
         return split_product(setting, footprint, local_bytes, defines)
 
 
