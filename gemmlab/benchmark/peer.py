@@ -14,6 +14,7 @@ from typing import Any
 
 from gemmlab.arrays import Array
 from gemmlab.errors import DeviceError
+from gemmlab.runtime.affinity import pin_pocl_threads
 from gemmlab.runtime.device import Device
 
 #: Where the sets of parameters that CLBlast ships were compared.
@@ -95,6 +96,7 @@ _loaded: list[Peer] = []
 
 def _load(path: str, task: PeerProblem) -> str:
     _loaded.clear()
+    pin_pocl_threads()  # as for our own kernels
     with _as_device_error():
         _loaded.append(pkgutil.resolve_name(path)(task))
     return _loaded[0].label

@@ -11,6 +11,8 @@ from gemmlab.kernels.config import Config
 from gemmlab.problems import Gemm, Precision, Problem
 from gemmlab.runtime.device import Device
 
+#: What an earlier release chose on some problems in place of each. Its studies resume with that.
+FORERUNNERS = {"cpu_blocked": "cpu_packed", "tensor_core": "pipelined"}
 # By kind, device name, backend and precision; then by the problem's settings, the latest last.
 _preferred: dict[tuple[str, str, str, str], dict[str, Config]] = {}
 
@@ -58,7 +60,11 @@ def _products(problem: Gemm, device: Device) -> Iterator[str]:
         # Packing A pays only where it is used several times. B is worth it even for one row.
         # But a transposed B already lies along K, which a few rows read faster than it is packed.
         is_dot = (n <= 4 and n <= m) or (m <= 8 and problem.transposed == ("B",))
-        yield from ["matvec"] * is_dot + ["cpu_packed", "vecmat"]
+        # With AVX-512 the multiplying is so quick that stages for packing hold a large product up.
+        limits, is_large = device.limits, min(m, n, problem.k) >= 512
+        is_wide = limits.vector_width >= 16 and limits.local_memory_bytes >= 512 << 10
+        is_blocked = is_wide and is_large and not problem.transposed
+        yield from ["matvec"] * is_dot + ["cpu_blocked"] * is_blocked + ["cpu_packed", "vecmat"]
     else:
         yield from ["matvec"] * (n <= 4 and n <= m) + ["vecmat"] * (m <= 8)
         yield from ("tensor_core", "cooperative", "pipelined")

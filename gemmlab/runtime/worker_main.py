@@ -11,6 +11,7 @@ import traceback
 from typing import BinaryIO
 
 from gemmlab.errors import DeviceError, GemmlabError
+from gemmlab.runtime.affinity import pin_pocl_threads
 from gemmlab.runtime.backend import load_backend
 from gemmlab.runtime.messages import Execute, Inspect, ListDevices
 from gemmlab.runtime.plan_runner import PlanRunner
@@ -59,6 +60,7 @@ def serve(backend: str) -> None:
         os.dup2(nothing.fileno(), 0)
     if sys.platform == "linux":  # a hung driver can hold the GIL, and so stop `_listen`
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    pin_pocl_threads()
     requests: queue.SimpleQueue[object] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(questions, requests), daemon=True).start()
     server = Server(backend)

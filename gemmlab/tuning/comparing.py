@@ -1,10 +1,11 @@
 """Running variants, devices and precisions on one problem."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
 from gemmlab.errors import ConfigError
 from gemmlab.kernels import catalogue
+from gemmlab.kernels.auto import FORERUNNERS
 from gemmlab.kernels.config import Config
 from gemmlab.kernels.resolving import VariantLike, require_problem, resolve
 from gemmlab.kernels.variant import Variant
@@ -44,7 +45,7 @@ def plan_comparison(
     timeout: float = 60.0,
 ) -> StudyCall:
     require_problem(problem)
-    problem = as_begun(problem, path)
+    problem, begun = as_begun(problem, path)
     timeout = positive_seconds("timeout", timeout)
     listed = _listed("variants", variants)
     wanted = [
@@ -55,7 +56,7 @@ def plan_comparison(
         entry
         for place in _listed("devices", devices)
         for precision in wanted
-        for entry in _entries(problem, listed, place, precision)
+        for entry in _entries(problem, listed, place, precision, begun)
     ]
     entries = {(config, device): variant for _, variant, config, device in found}
     if not entries:
@@ -89,12 +90,17 @@ def plan_comparison(
 
 
 def starting_point(
-    problem: Problem, given: VariantLike, device: Device, precision: str | None
+    problem: Problem, given: VariantLike, device: Device, precision: str | None, begun: Set[str]
 ) -> tuple[Variant, Config]:
-    """What `run` would try with these arguments, whether or not the device accepts it."""
+    """What `run` would try with these arguments, whether or not the device accepts it.
+
+    But in a study that has `begun` with what `auto` once chose, it goes on standing for that.
+    """
     if given == "auto":
         setting = resolve(problem, given, device, precision=precision).setting
-        return setting.variant, setting.config
+        given = FORERUNNERS.get(setting.variant.name, "")
+        if setting.variant.name in begun or given not in begun:
+            return setting.variant, setting.config
     variant = catalogue.find_variant(given.variant if isinstance(given, Config) else given)
     if variant.kind != problem.kind:
         raise ConfigError(
@@ -109,7 +115,11 @@ def starting_point(
 
 
 def _entries(
-    problem: Problem, listed: Sequence[Any], place: Device | str | None, precision: str | None
+    problem: Problem,
+    listed: Sequence[Any],
+    place: Device | str | None,
+    precision: str | None,
+    begun: Set[str],
 ) -> Iterator[tuple[str, Variant, Config, Device]]:
     """Each with the name that it was given by, which a `Config` lacks."""
     if listed == [None]:
@@ -120,10 +130,11 @@ def _entries(
             if variant.supports(device) and (precision or "fp32") in variant.precisions
         ]
         place = device
+    begun = begun - {given for given in listed if isinstance(given, str)}
     for given in listed:
         device = choose_device(given, place)
         name = given if isinstance(given, str) else getattr(given, "name", "")
-        yield name, *starting_point(problem, given, device, precision), device
+        yield name, *starting_point(problem, given, device, precision, begun), device
 
 
 def _built_in_for(problem: Problem) -> list[Variant]:

@@ -63,7 +63,7 @@ def plan_search(
 ) -> StudyCall:
     """Benchmarks switch `default_first` off. `leads` did well elsewhere, and are tried early."""
     require_problem(problem)
-    problem = as_begun(problem, path)
+    problem, begun = as_begun(problem, path)
     if trials is None and seconds is None:
         trials = DEFAULT_TRIALS
     budget = Budget(
@@ -72,7 +72,7 @@ def plan_search(
     )
     seed, timeout = whole_number("seed", seed), positive_seconds("timeout", timeout)
     chosen = choose_device(variant, device)
-    found, config = starting_point(problem, variant, chosen, precision)
+    found, config = starting_point(problem, variant, chosen, precision, begun)
     if not found.supports(chosen) or config.precision not in found.precisions:
         resolve(problem, found, chosen, precision=config.precision)  # raises, and says why
     default = Setting(found, problem, config, chosen)

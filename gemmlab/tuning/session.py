@@ -318,13 +318,14 @@ def conduct(call: StudyCall, path: PathLike | None, hooks: Hooks) -> Study:
         return session.study
 
 
-def as_begun(problem: Problem, path: PathLike | None) -> Problem:
-    """A study that is resumed goes on offering kernels its operands in the order that it did."""
+def as_begun(problem: Problem, path: PathLike | None) -> tuple[Problem, set[str]]:
+    """The problem with its operands in the order that the study had them, and its variants."""
     if path is not None and os.path.isfile(file := as_path(path)):
         stored, _ = read_study(file)
         if stored and stored.problem.fingerprint == problem.fingerprint:
-            return problem.read_as(stored.problem.transposed)
-    return problem
+            tried = {trial.config.variant for trial in stored.trials}
+            return problem.read_as(stored.problem.transposed), tried
+    return problem, set()
 
 
 def _identities(devices: Sequence[Device]) -> str:

@@ -92,3 +92,15 @@ def test_a_gpus_choices_are_right_on_this_device_too(device, m, n, k):
     config = resolve(gemmlab.Gemm(a, b), "auto", gpu(device.backend)).setting.config
     run = gemmlab.run(gemmlab.Gemm(a, b), config, device=device)
     np.testing.assert_array_equal(run.output, a @ b)
+
+
+def test_a_wide_cpu_multiplies_large_float32_products_in_one_launch():
+    wide = replace(gpu(vector_width=16, local_memory_bytes=1 << 20, compute_units=6), kind="cpu")
+    large = shaped(900, 700, 800)
+    found = resolve(large, "auto", wide)
+    assert found.setting.config.variant == "cpu_blocked"
+    assert np.prod(found.blueprint.main.launch.groups) % 6 == 0
+    others = (large, "mixed"), (large.read_as(("B",)), "fp32"), (shaped(900, 70, 800), "fp32")
+    for problem, precision in others:
+        config = resolve(problem, "auto", wide, precision=precision).setting.config
+        assert config.variant == "cpu_packed"

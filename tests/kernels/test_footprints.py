@@ -24,6 +24,7 @@ from tests.kernels.cases import (
     rebuilt,
     sign_matrices,
     uses_tensor_cores,
+    with_limits,
 )
 
 ITEM_NUMBER = {
@@ -228,7 +229,7 @@ def test_each_term_is_loaded_by_the_item_that_is_said_to_read_it(variant, device
 def test_owner_writes_steps_and_busy_items_agree(variant):
     device = replace(imaginary_gpu(variant.backends[0]), features=variant.needs)
     if not variant.supports(device):
-        device = replace(device, kind="cpu")
+        device = replace(with_limits(device, local_memory_bytes=1 << 20), kind="cpu")
     problem = Reduce.random((7, 301), axis=1)
     if variant.kind == "gemm":
         problem = Gemm.random(21, 38, 27, batch=2)

@@ -185,3 +185,21 @@ def test_no_read_blocks_on_a_workers_stdin(opencl):
     """On Windows that would hang the loading of a DLL."""
     assert_works(opencl)
     assert os.readlink(f"/proc/{worker_for(opencl).pid}/fd/0") == os.devnull
+
+
+@pytest.mark.parametrize("cores", ["all", "the last"])
+def test_pocl_is_pinned_only_where_that_keeps_to_the_allowed_cores(opencl, on_a_cpu, cores):
+    every = os.sched_getaffinity(0)
+    allowed = every if cores == "all" else {max(every)}
+    os.sched_setaffinity(0, allowed)
+    worker = Worker("opencl")
+    try:
+        assert_works(opencl, worker)
+        threads = psutil.Process(worker.pid).threads()
+        masks = [os.sched_getaffinity(thread.id) for thread in threads]
+    finally:
+        worker.stop()
+        os.sched_setaffinity(0, every)
+    assert all(mask <= allowed for mask in masks)
+    if "Portable" in opencl.driver and len(allowed) == os.cpu_count():
+        assert all({core} in masks for core in allowed)

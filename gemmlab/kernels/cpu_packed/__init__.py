@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from gemmlab.kernels.blueprint import Blueprint, Stage, Tensor
+from gemmlab.kernels.common.cpus import ForCpus, vector_width
 from gemmlab.kernels.common.products import dense_tensors, epilogue, member_step, product_footprint
 from gemmlab.kernels.footprint import Blocks
-from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
+from gemmlab.kernels.variant import Choice, Parameter, Setting, parameters
 from gemmlab.layouts.panels import column_panels, row_panels
 from gemmlab.problems import Gemm, Precision
 from gemmlab.runtime.device import Device
@@ -15,7 +16,7 @@ from gemmlab.sizes import cdiv
 _PACKED_ROWS_PER_ITEM = 16
 
 
-class CpuPacked(Variant):
+class CpuPacked(ForCpus):
     name = "cpu_packed"
     kind = "gemm"
     rank = 20
@@ -31,17 +32,11 @@ class CpuPacked(Variant):
         Parameter("depth", (64, 128, 256, 512, 1024), 256, "length of K that stays in cache"),
     )
 
-    def obstacle(self, device: Device) -> str | None:
-        # Its work-items are few and huge: on a GPU one launch could outlast the display's watchdog.
-        return super().obstacle(device) or (
-            None if device.kind == "cpu" else "it is for CPU devices"
-        )
-
     def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
         local_size, tuned = super().suggest(problem, device, precision)
         params = self.default_params | tuned
         down = cdiv(problem.m, int(params["rows"]))
-        across = cdiv(problem.n, int(params["vectors"]) * _width(device))
+        across = cdiv(problem.n, int(params["vectors"]) * vector_width(device))
         high, wide = int(params["row_panels"]), int(params["column_panels"])
         # Smaller blocks until every core has several, so that none waits long for the last.
         while high * wide > 4 and (
@@ -54,7 +49,7 @@ class CpuPacked(Variant):
         problem, params, (x, y, _) = setting.problem, setting.params, setting.local_size
         m, n, k = problem.m, problem.n, problem.k
         a_members, b_members = problem.left_shape[0], problem.right_shape[0]
-        width = {"WIDTH": _width(setting.device)}
+        width = {"WIDTH": vector_width(setting.device)}
         high, wide = params["rows"], params["vectors"] * width["WIDTH"]
         finish = epilogue(setting)
         a_layout, b_layout = row_panels(a_members, m, k, high), column_panels(b_members, k, n, wide)
@@ -107,10 +102,6 @@ class CpuPacked(Variant):
         )
         operands = dense_tensors(setting, problem.transposed)
         return Blueprint(operands + panels + finish.tensors, stages)
-
-
-def _width(device: Device) -> int:
-    return min(max(device.limits.vector_width, 4), 16)
 
 
 VARIANT = CpuPacked()

@@ -1,0 +1,90 @@
+"""GEMM for a CPU in one launch: each item packs its own columns of B, and reads A where it lies."""
+
+from gemmlab.kernels.blueprint import Blueprint, Stage
+from gemmlab.kernels.common.cpus import ForCpus, vector_width
+from gemmlab.kernels.common.products import (
+    dense_arguments,
+    dense_tensors,
+    epilogue,
+    product_footprint,
+)
+from gemmlab.kernels.footprint import Blocks
+from gemmlab.kernels.variant import Choice, Parameter, Setting, parameters
+from gemmlab.problems import Gemm, Precision
+from gemmlab.runtime.device import Device
+from gemmlab.runtime.plan import Launch, Use
+from gemmlab.sizes import cdiv, round_up
+
+_ITEMS_PER_CORE = 4
+_MOST_ROW_PANELS = 4096
+
+
+class CpuBlocked(ForCpus):
+    name = "cpu_blocked"
+    kind = "gemm"
+    rank = 20
+    summary = "one launch that packs B as it goes: for large products on a CPU"
+    precisions = ("fp32",)
+    axes = ("n", "m")
+    default_local_size = (1, 1)
+    parameters = parameters(
+        Parameter("rows", (4, 6, 8, 12), 6, "rows of the block held in registers"),
+        Parameter("vectors", (1, 2, 3, 4), 2, "vectors across the block held in registers"),
+        Parameter(
+            "row_panels",
+            (16, 32, 64, 128, 256),
+            64,
+            "most blocks down one work-item's share",
+            most=_MOST_ROW_PANELS,
+            at_run_time=True,
+        ),
+        Parameter("column_panels", (1, 2, 4, 8, 16), 4, "most panels of B per work-item"),
+        Parameter("depth", (64, 128, 256, 384, 512, 768), 768, "most of K that stays in cache"),
+    )
+
+    def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
+        """Equal shares, and as many for each core, so that all end together."""
+        local_size, tuned = super().suggest(problem, device, precision)
+        params, cores = self.default_params | tuned, device.limits.compute_units
+        columns = params["vectors"] * vector_width(device)
+        panels_across, room = (
+            cdiv(problem.n, columns),
+            device.limits.local_memory_bytes // 4 // columns,
+        )
+        for name, needed in (("depth", problem.k), ("column_panels", panels_across)):
+            # No more local memory than is used, or than there is.
+            choices = [int(each) for each in self.parameters[name].choices]
+            fitting = max((each for each in choices if each <= room), default=choices[0])
+            params[name] = min(params[name], fitting, *(each for each in choices if each >= needed))
+            room //= params[name]
+        across = max(problem.batch * cdiv(panels_across, params["column_panels"]), 1)
+        down = cdiv(_ITEMS_PER_CORE * cores, across)
+        down = min(range(down, 2 * down + 1), key=lambda d: round_up(d * across, cores) / d)
+        panels = cdiv(problem.m, down * params["rows"])
+        return local_size, params | {"row_panels": min(max(panels, 1), _MOST_ROW_PANELS)}
+
+    def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
+        problem, params, (x, y, _) = setting.problem, setting.params, setting.local_size
+        width, finish = vector_width(setting.device), epilogue(setting)
+        columns = params["vectors"] * width
+        high = _even_share(problem.m, params["rows"], params["row_panels"])
+        wide = _even_share(problem.n, columns, params["column_panels"])
+        deep = _even_share(problem.k, 1, params["depth"])
+        down, across = Blocks(problem.m, 1, y, high), Blocks(problem.n, 0, x, wide)
+        footprint = product_footprint(problem, down, across, deep)
+        arguments = dense_arguments(problem) | {"high": high, "wide": wide, "deep": deep}
+        arguments |= {"A": Use("A"), "B": Use("B"), "C": Use("C", writes=True), **finish.arguments}
+        defines = {"WIDTH": width, **finish.defines}
+        source = setting.source(self.name, defines, include=["epilogue", "vectors"])
+        held = 4 * x * y * params["column_panels"] * params["depth"] * columns
+        launch = Launch("product", source, self.name, footprint.groups, (x, y, 1), arguments, held)
+        return Blueprint(dense_tensors(setting) + finish.tensors, (Stage(launch, footprint),))
+
+
+def _even_share(size: int, unit: int, most: int) -> int:
+    """Whole units, `most` at most, so that the last share is not much shorter than the others."""
+    units = max(cdiv(size, unit), 1)
+    return cdiv(units, cdiv(units, most)) * unit
+
+
+VARIANT = CpuBlocked()
