@@ -19,7 +19,7 @@ _HELD_OUT = (
     *("192x320x24576", "80x80x150000"),  # small results of a long K
     "100000x48x160",  # tall and thin
 )
-# Eight of these are among the shapes that `pipelined`'s tile model was fitted to.
+# Round and well-known sizes, which rules and defaults may have been fitted to.
 _FITTED = (
     *("1024", "2048", "8192", "4095x4097x4093", "512x3072x768", "12544x64x576"),
     *("16x4096x4096", "1x4096x4096", "128x128x65536", "64x256x256x256"),

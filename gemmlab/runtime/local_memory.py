@@ -24,7 +24,10 @@ def uses_local_memory(launch: Launch) -> bool:
 
 @cache
 def poisoning(device: Device) -> tuple[Launch, Resource]:
-    """The launch, and the counter that it needs, which must start at 0."""
+    """The launch, and the counter that it needs, which must start at 0.
+
+    Its last word is then set if one of a CPU's threads did not come in time.
+    """
     api = APIS[device.backend]
     filename, units = f"poison{api.language.suffix}", max(device.limits.compute_units, 1)
     words = min(device.limits.local_memory_bytes - 1024, _MOST_BYTES) // 4
@@ -34,7 +37,7 @@ def poisoning(device: Device) -> tuple[Launch, Resource]:
     preamble = "\n".join([*api.header, *(f"#define {n} {value}" for n, value in macros.items())])
     source = Source(filename, preamble, (files(__package__) / filename).read_text("utf-8"))
     groups = _GROUPS_PER_UNIT * (units if is_cpu else max(units, 256))
-    counter = Resource("arrived", "int32", (2,))
+    counter = Resource("arrived", "int32", (3,))
     arguments = {counter.name: Use(counter.name, writes=True)}
     size = macros["ITEMS"], 1, 1
     return Launch("poison", source, "poison", (groups, 1, 1), size, arguments), counter

@@ -17,6 +17,7 @@ from gemmlab.runtime.stopwatch import Stopwatch
 
 _MOST_PROGRAMS = 96
 _MOST_RESOURCES = 64
+_MOST_POISONINGS = 8
 
 
 class PlanRunner:
@@ -111,8 +112,11 @@ class PlanRunner:
             self._backend.allocate(counter),
         )
         program, memory = self._poisoner
-        memory.write(np.zeros(counter.shape, counter.dtype))
-        self._backend.run([[[(launch, program, {counter.name: memory})]]])
+        for _ in range(_MOST_POISONINGS):  # a busy host can hold a thread back
+            memory.write(np.zeros(counter.shape, counter.dtype))
+            self._backend.run([[[(launch, program, {counter.name: memory})]]])
+            if not memory.read()[-1]:
+                break
         self._backend.take_faults()  # its waiting may have met Mesa's loop cap
 
     def _compile(self, launches: list[Launch]) -> list[Program]:

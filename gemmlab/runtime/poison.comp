@@ -1,6 +1,6 @@
 // Leaves NaN in shared memory: see local_memory.py.
 layout(local_size_x = ITEMS) in;
-layout(std430, binding = 0) buffer Counter { int arrived[2]; };
+layout(std430, binding = 0) buffer Counter { int arrived[3]; };
 shared int words[WORDS];
 
 // llvmpipe's idle lanes read 0, and would hold the loop up if that meant waiting.
@@ -16,6 +16,7 @@ void main() {
     atomicAdd(arrived[0], 1);
     // Several looks a turn, to wait long enough within Mesa's loop cap.
     for (int turn = 0; turn < 30000 && FOUR_TIMES(FOUR_TIMES(WAITING)); turn++) {}
+    if (WAITING) arrived[2] = 1;  // a thread has not come
     atomicAdd(arrived[0], THREADS);
 #endif
 }
