@@ -155,6 +155,11 @@ class Footprint(ABC):
         return {}
 
     @property
+    def tile(self) -> tuple[int, int] | None:
+        """The rows and columns that share one fetch, where a group makes several tiles in turn."""
+        return None
+
+    @property
     def steps(self) -> int:
         """Turns of the main loop."""
         return 1

@@ -12,6 +12,7 @@ from gemmlab.kernels.catalogue import find_variant
 from gemmlab.kernels.own.editing import edited
 from gemmlab.kernels.resolving import resolve
 from gemmlab.kernels.variant import _read_form
+from gemmlab.views.grids.statistics import loads_per_multiply_add
 from tests.kernels.cases import assert_same, by_columns, job_for, output_of, sign_matrices
 from tests.kernels.test_auto import HOPPER, shaped
 from tests.kernels.test_footprints import assert_traced_as_declared
@@ -122,3 +123,6 @@ def test_the_groups_of_a_stacked_and_split_product_share_its_terms_out():
             assert (groups == group).all()
             assert (items == item).all()
     assert (terms == 1).all()
+    owners = np.concatenate(footprint.owner(*np.indices((2, m, n)))).reshape(6, -1)
+    assert footprint.busy_items == np.unique(owners, axis=1).shape[1]
+    assert loads_per_multiply_add(footprint) == 1 / 128 + 1 / 64  # B comes again for each tile

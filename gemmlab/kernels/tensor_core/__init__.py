@@ -80,7 +80,8 @@ class TensorCore(Variant):
         footprint = Fragments(
             (problem.batch, problem.m, problem.n, problem.k),
             teams=warpgroups - 1,
-            span=params["columns"] * params["tiles"],
+            columns=params["columns"],
+            tiles=params["tiles"],
             batched=(a.layout.shape[0] > 1, b.layout.shape[0] > 1),
             inputs=(a_read.name, b_read.name),
             stacks=params["stacks"],

@@ -23,7 +23,8 @@ class Fragments(Footprint):
 
     sizes: tuple[int, int, int, int]  # batch, M, N, K
     teams: int  # warpgroups that multiply
-    span: int  # columns of all of a group's tiles
+    columns: int
+    tiles: int  # side by side in a group
     batched: tuple[bool, bool]
     inputs: tuple[str, ...]
     k_part: int
@@ -31,6 +32,14 @@ class Fragments(Footprint):
     parts: int = 1
     output: str = "C"
     staged: bool = True
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        return self.teams * WARPGROUP_ROWS, self.columns
+
+    @property
+    def span(self) -> int:
+        return self.tiles * self.columns
 
     @property
     def height(self) -> int:
@@ -48,7 +57,8 @@ class Fragments(Footprint):
     @property
     def busy_items(self) -> int:
         batch, m, n, _ = self.sizes
-        down = m // 16 * 8 + min(m % 16, 8)
+        (whole, rest), lanes_down = divmod(m, self.height), self.teams * WARPGROUP_ROWS // 2
+        down = whole * lanes_down + min(rest // 16 * 8 + min(rest % 16, 8), lanes_down)
         across = n // self.span * 4 + min(cdiv(n % self.span, 2), 4)
         return batch * self.parts * down * across
 

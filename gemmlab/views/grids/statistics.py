@@ -40,7 +40,8 @@ def loads_per_multiply_add(footprint: Footprint) -> float:
     """Cells fetched from global memory over the products that they enter, in the first step."""
     reads = footprint.reads(_FIRST, None if footprint.staged else _FIRST, 0)
     (_, m, k), (_, _, n) = (reads[name] for name in footprint.inputs)
-    return (m.size + n.size) / (m.size * n.size) if k.size and m.size and n.size else 0.0
+    rows, columns = map(min, (m.size, n.size), footprint.tile or (m.size, n.size))
+    return (rows + columns) / (rows * columns) if k.size and rows and columns else 0.0
 
 
 def sectors(tensor: Tensor, touched: Sequence[Cells]) -> tuple[int, float]:
