@@ -42,7 +42,7 @@ def settled(text: str, form: Collection[str]) -> str:
     taken: list[bool | None] = []  # for each open conditional; None if it is the compiler's
     for line in text.splitlines(keepends=True):
         if switch := _SWITCHES.get(line.rstrip()):
-            taken.append(switch in tuple(form))
+            taken.append(switch in form)
             continue
         if line.startswith("#if"):
             taken.append(None)

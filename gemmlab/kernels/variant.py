@@ -180,7 +180,7 @@ class Setting(Generic[P]):
     def precision(self) -> Precision:
         return PRECISIONS[self.config.precision]
 
-    @property
+    @cached_property
     def params(self) -> Mapping[str, Any]:
         return self.variant.completed(self.config).params
 

@@ -28,8 +28,8 @@ def uses_tensor_cores(variant):
 
 
 def reads_transposed(variant):
-    fast = ("pipelined", "cooperative", "cpu_packed", "matvec", "vecmat", "columnwise")
-    return variant.name in (*fast, "tensor_core")
+    fast = ("pipelined", "cpu_packed", "matvec", "vecmat", "columnwise")
+    return variant.name in fast or uses_tensor_cores(variant)
 
 
 def by_columns(matrices):

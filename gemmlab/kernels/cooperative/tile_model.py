@@ -6,6 +6,7 @@ Its constants were fitted to 420 timings on an H100: see docs/performance.md.
 import math
 from typing import NamedTuple
 
+from gemmlab.kernels.common.tile_models import even_splits
 from gemmlab.kernels.variant import Choice
 from gemmlab.problems import Gemm
 from gemmlab.runtime.device import Limits
@@ -61,8 +62,7 @@ def fit_to_shape(problem: Gemm, limits: Limits) -> Choice:
         if tile is not _TILES[-1] and (is_too_large or tile.columns * width % lanes):
             continue
         groups = max(problem.batch * cdiv(problem.m, tile_m) * cdiv(problem.n, tile_n), 1)
-        splits = (each * units // groups for each in (1, 2, 4))
-        for parts in (1, *(each for each in splits if 1 < each <= problem.k // _SHORTEST_PART)):
+        for parts in (1, *even_splits(groups, units, (1, 2, 4), problem.k // _SHORTEST_PART)):
             work = cdiv(groups * parts, units) * tile_m * tile_n * tile.cost * 1e-6
             time = (problem.k / parts + _START_AND_END) * math.hypot(work, _LEAST_STEP / tile.depth)
             sums = parts * problem.batch * problem.m * problem.n

@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from gemmlab.kernels.common.products import parts_for_loop_cap
+from gemmlab.kernels.common.tile_models import CACHED_BYTES, even_splits, operand_cells
 from gemmlab.kernels.defaults import device_class
 from gemmlab.kernels.forms import stem_for
 from gemmlab.kernels.variant import Choice
@@ -24,7 +25,6 @@ _PARAMETERS = ("rows", "columns", "depth", "lead", "snake")
 #: The tuned tile is kept unless the model clearly speaks against it.
 _TRUST = 0.97
 _SHORTEST_PART = 32
-_CACHED_BYTES = 30e6
 _ITEMS_AT_ONCE = 128  # a unit has four schedulers, each of which runs one warp at a time
 
 
@@ -64,8 +64,8 @@ class Model:
 
     def time(self, problem: Gemm, tile: Tile, parts: int, units: int, is_scalar: bool) -> float:
         items, k_part = tile.x * tile.y, round_up(cdiv(problem.k, parts), tile.depth)
-        cells = problem.k * (problem.left_shape[0] * problem.m + problem.right_shape[0] * problem.n)
-        latency = self.memory_latency if 4 * cells > _CACHED_BYTES else self.cache_latency
+        is_far = 4 * operand_cells(problem) > CACHED_BYTES
+        latency = self.memory_latency if is_far else self.cache_latency
         work = tile.sums * tile.cost
         least = latency / tile.depth + self.exposed * work
 
@@ -124,8 +124,6 @@ def _tiles_needed(problem: Gemm, tile: Tile) -> int:
 
 
 def _splits(problem: Gemm, tile: Tile, units: int) -> list[int]:
-    """Those that give every unit the same small number of groups."""
     # Three or six groups of two warps land unevenly on the schedulers.
     counts = (1, 2, 4, 8) if tile.x * tile.y < _ITEMS_AT_ONCE else (1, 2, 3, 4, 6, 8)
-    even = {groups * units // _tiles_needed(problem, tile) for groups in counts}
-    return sorted(parts for parts in even if 1 < parts <= problem.k // _SHORTEST_PART)
+    return even_splits(_tiles_needed(problem, tile), units, counts, problem.k // _SHORTEST_PART)

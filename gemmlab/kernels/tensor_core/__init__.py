@@ -15,12 +15,15 @@ from gemmlab.kernels.common.products import (
     part_length,
 )
 from gemmlab.kernels.forms import stem_for
-from gemmlab.kernels.tensor_core.fragments import DEPTH, WARPGROUP, WARPGROUP_ROWS, Fragments
+from gemmlab.kernels.tensor_core.fragments import DEPTH, WARPGROUP, Fragments
 from gemmlab.kernels.tensor_core.tile_model import (
+    COLUMNS,
     LOCAL_MEMORY_BYTES,
+    MOST_TEAMS,
     MOST_TILES,
     STAGES,
     fit_to_shape,
+    has_registers,
     local_bytes,
 )
 from gemmlab.kernels.variant import Choice, Parameter, Setting, Variant, parameters
@@ -31,7 +34,6 @@ from gemmlab.runtime.plan import Argument, Launch, Source, Use
 from gemmlab.sizes import cdiv, next_power_of_two, round_up
 
 _PITCH = 8  # halves in the 16 bytes that the copy engine needs rows to start on
-_REGISTERS, _SPARE_REGISTERS = 65536, 32
 
 
 class TensorCore(Variant):
@@ -45,7 +47,7 @@ class TensorCore(Variant):
     needs = frozenset({"ptx_wgmma"})
     lack = "it needs OpenCL on an NVIDIA Hopper GPU"
     parameters = parameters(
-        Parameter("columns", (64, 128, 192, 256), 256, "columns of C in one tile"),
+        Parameter("columns", COLUMNS, 256, "columns of C in one tile"),
         Parameter("stages", STAGES, 4, "steps of K that local memory holds at once"),
         Parameter(
             "tiles",
@@ -92,7 +94,7 @@ class TensorCore(Variant):
         sizes: dict[str, Argument] = {"M": problem.m, "N": problem.n, "K": problem.k}
         sizes |= {"a_members": a.layout.shape[0], "b_members": b.layout.shape[0]}
         product = _product(setting, footprint, sizes)
-        box_rows = DEPTH if "A" in problem.transposed else footprint.teams * WARPGROUP_ROWS
+        box_rows = DEPTH if "A" in problem.transposed else footprint.tile[0]
         describe = Launch(
             "describe",
             _source(setting, "describe", problem.transposed, {}, local_size=(1, 1, 1)),
@@ -110,17 +112,17 @@ class TensorCore(Variant):
             return Blueprint(tensors, stages)
         partial, combine = combining(setting, footprint.parts, finish)
         if problem.n % 4 == 0:
-            combine = _in_quads(setting, combine.launch)
+            combine = _in_quads(setting, combine.launch, footprint.parts)
         return Blueprint((*tensors, partial), (*stages, combine))
 
 
 def _check_local_size(lanes: int, warpgroups: int, columns: int) -> None:
-    if lanes != WARPGROUP or not 2 <= warpgroups <= 5:
+    if lanes != WARPGROUP or not 1 <= warpgroups - 1 <= MOST_TEAMS:
         raise ConfigError(
             f"tensor_core needs a local size of {WARPGROUP}×2 to {WARPGROUP}×5: one warpgroup "
             "that loads, and up to four that multiply"
         )
-    if lanes * warpgroups * (columns // 2 + _SPARE_REGISTERS) > _REGISTERS:
+    if not has_registers(warpgroups - 1, columns):
         raise ConfigError(f"{warpgroups} warpgroups have too few registers for {columns} columns")
 
 
@@ -150,16 +152,15 @@ def _product(setting: Setting[Gemm], footprint: Fragments, sizes: dict[str, Argu
     return Launch("product", source, "tensor_core", *grid, arguments, held, LOCAL_MEMORY_BYTES)
 
 
-def _in_quads(setting: Setting[Gemm], combine: Launch) -> Stage:
+def _in_quads(setting: Setting[Gemm], combine: Launch, parts: int) -> Stage:
     """The common stage takes several microseconds, which count beside so fast a product."""
-    problem, arguments = setting.problem, dict(combine.arguments)
-    quads, parts = problem.batch * problem.m * problem.n // 4, arguments["parts"]
-    assert isinstance(parts, int)
+    problem = setting.problem
+    quads = problem.batch * problem.m * problem.n // 4
     sharing = min(next_power_of_two(cdiv(parts, 4)), 16)
     local = 256 // sharing, sharing, 1
     defines = epilogue(setting).defines
     source = setting.source("combine_quads", defines, include=["epilogue"], local_size=local)
-    arguments["cells"] = quads
+    arguments = {**combine.arguments, "cells": quads}
     groups = cdiv(quads, local[0]), 1, 1
     return Stage(Launch("combine", source, "combine_quads", groups, local, arguments))
 

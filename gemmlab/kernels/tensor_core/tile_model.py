@@ -6,6 +6,7 @@ Its constants were fitted to 918 timings on an H100: see docs/performance.md.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gemmlab.kernels.common.tile_models import CACHED_BYTES, operand_cells
 from gemmlab.kernels.tensor_core.fragments import DEPTH, WARPGROUP, WARPGROUP_ROWS
 from gemmlab.kernels.variant import Choice
 from gemmlab.problems import Gemm
@@ -13,12 +14,12 @@ from gemmlab.runtime.device import Device
 from gemmlab.sizes import cdiv
 
 LOCAL_MEMORY_BYTES = 227 << 10  # what a static array may take, whatever OpenCL reports
+MOST_TEAMS = 4
+COLUMNS = (64, 128, 192, 256)
 STAGES = (2, 3, 4, 5, 6, 8)
 MOST_TILES = 4096
 _OUTBOX_BYTES = 16 << 10  # where one warpgroup gathers results
-#: For each number of warpgroups that multiply, the most columns that their registers hold.
-_WIDEST = {1: 256, 2: 256, 3: 192, 4: 128}
-_CACHED_BYTES = 30e6
+_REGISTERS, _SPARE_REGISTERS = 65536, 32
 
 # Microseconds.
 _START = 2.7  # of a group, until its first step
@@ -33,6 +34,10 @@ _MEMORY_PER_BYTE, _CACHE_PER_BYTE = 1 / 2.26e6, 1 / 9.8e6
 def local_bytes(teams: int, columns: int, stages: int) -> int:
     slot = 2 * DEPTH * (teams * WARPGROUP_ROWS + columns)
     return stages * (slot + 16) + teams * _OUTBOX_BYTES + 1024
+
+
+def has_registers(teams: int, columns: int) -> bool:
+    return WARPGROUP * (teams + 1) * (columns // 2 + _SPARE_REGISTERS) <= _REGISTERS
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,8 @@ def fit_to_shape(problem: Gemm, device: Device) -> Choice:
 
 def _options(problem: Gemm, units: int) -> Iterator[_Option]:
     """Those that give no unit a second group, or else long runs of tiles."""
-    for teams, widest in _WIDEST.items():
-        for columns in range(64, widest + 1, 64):
+    for teams in range(1, MOST_TEAMS + 1):
+        for columns in (each for each in COLUMNS if has_registers(teams, each)):
             stages = max(s for s in STAGES if local_bytes(teams, columns, s) <= LOCAL_MEMORY_BYTES)
             down = max(cdiv(problem.m, teams * WARPGROUP_ROWS), 1)
             across = max(cdiv(problem.n, columns), 1)
@@ -74,8 +79,8 @@ def _time(problem: Gemm, option: _Option, units: int) -> float:
     batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
     rows, columns = option.teams * WARPGROUP_ROWS, option.columns
     down, across = cdiv(m, rows), cdiv(n, columns)
-    operand_bytes = 2 * k * (problem.left_shape[0] * m + problem.right_shape[0] * n)
-    is_far = operand_bytes > _CACHED_BYTES
+    operand_bytes = 2 * operand_cells(problem)
+    is_far = operand_bytes > CACHED_BYTES
     step = max(
         _MULTIPLY * rows * columns * (1.06 if option.teams > 2 else 1),
         _LOAD * (rows + columns) * (1.38 if is_far else 1),
