@@ -4,6 +4,7 @@ OpenCL on Apple Silicon counts ticks of 42 ns as nanoseconds, and MoltenVK may p
 until the end of its encoder, which is right for a single span only.
 """
 
+import time
 from collections.abc import Sequence
 
 from gemmlab.errors import CompileError, ConfigError
@@ -20,6 +21,8 @@ _ITERATIONS_UNDER_LOOP_CAP = 50_000
 _LONGEST_HEAD_START = 0.1
 #: A marker takes the host far longer to queue than a step within a part does.
 _QUEUEING_PER_MARKER = 1.5e-4
+#: The spin by which a GPU's clock is read, and the most to wait for that clock to rise.
+_READING_SECONDS, _WAKING_SECONDS = 2e-4, 1.0
 
 
 class Stopwatch:
@@ -34,6 +37,24 @@ class Stopwatch:
             self._scale = None
         #: How the latest spans were timed.
         self.method = backend.timer if self._scale else backend.wall_clock
+        self._reading = int(_READING_SECONDS * self._iterations_per_second) + 1
+        self._full_pace = 0.0
+        self.wake()  # opening a device raises its clock
+
+    def wake(self) -> None:
+        """Keep a GPU busy until its clock is as high as it has been.
+
+        With only OpenGL or Vulkan open, an H100 falls to a sixth of its clock within two idle
+        seconds, and needs a third of a second of work to rise again.
+        """
+        if self._device.kind != "gpu" or not self._scale:
+            return
+        pace, deadline = self._pace(2), time.perf_counter() + _WAKING_SECONDS
+        while pace < 0.75 * self._full_pace:
+            pace = self._pace(16)
+            if time.perf_counter() > deadline:  # it is hot, or on a battery now
+                self._full_pace = pace
+        self._full_pace = max(self._full_pace, pace)
 
     def time(self, spans: Sequence[Span], *, queued_ahead: bool = False) -> list[list[float]]:
         """Run the spans once, and give the seconds of each of their parts.
@@ -62,6 +83,11 @@ class Stopwatch:
         # A counter wrapped round. Running again could change the output, so the time is shared out.
         self.method = self.backend.wall_clock
         return [[timed.wall * len(part) / steps for part in span] for span in spans]
+
+    def _pace(self, readings: int) -> float:
+        """By the quickest, since another process may take the GPU during any one."""
+        (seconds,) = self.backend.run([[[self._spin(self._reading)]] * readings]).parts
+        return 1 / max(min(seconds), 1e-9)
 
     def _launch(self, iterations: int) -> Launch:
         may_be_capped = self._device.kind == "cpu" or self._device.limits.loop_cap

@@ -56,3 +56,12 @@ def test_no_cold_pass_meets_memory_that_was_used_since_the_last_eviction(device)
 def test_each_pass_of_a_long_burst_runs_once_and_sees_the_one_before(device):
     added = apart(timers.counted, replace(device, kind="gpu"), 150)  # with a head start
     assert list(added) == [300] * 8
+
+
+@pytest.mark.parametrize(("rises", "slowed"), [(True, 1), (False, 6)])
+def test_an_idle_gpu_is_timed_once_its_clock_has_risen_and_a_slow_one_is_waited_for_once(
+    opencl, rises, slowed
+):
+    seconds, next_work = apart(timers.timed_after_idling, opencl, rises)
+    assert seconds == pytest.approx(slowed * LAUNCH)
+    assert next_work < 0.005

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 from gemmlab.runtime.backend import Timed
-from gemmlab.runtime.messages import Execute, Sampling
+from gemmlab.runtime.messages import ONE_PASS, Execute, Sampling
 from gemmlab.runtime.plan_runner import PlanRunner
 from tests.runtime.plans import ramp, statement_plan
 
@@ -66,3 +66,31 @@ def counted(device, passes):
     step = plan.launches[0], runner.backend.compile(plan.launches[0]), memory
     runner._stopwatch.time([[[step] * passes]] * 2, queued_ahead=True)
     return memory["Y"].read() - ramp(8)
+
+
+def timed_after_idling(device, rises):
+    """A launch's seconds on a GPU that has slowed down, and speeds up after 0.3 s of work if it
+    `rises`; and the work that a second run then starts with."""
+    runner, clock = PlanRunner(replace(device, kind="gpu")), {"worked": 1.0}
+    really_run = runner.backend.run
+
+    def cost(launch, program, memory):
+        seconds = 1e-6 * launch.arguments["iterations"] if launch.entry == "spin" else LAUNCH
+        is_slow = clock["worked"] < 0.3 or ("is_hot" in clock)
+        clock["worked"] += (seconds := seconds * (6 if is_slow else 1))
+        return seconds
+
+    def run(spans):
+        really_run(spans)
+        parts = [[sum(cost(*step) for step in part) for part in span] for span in spans]
+        return Timed(parts, sum(map(sum, parts)))
+
+    runner.backend.run = run
+    plan = statement_plan(device, "Y[i] = X[i];")
+    request = Execute(runner.device, plan, (), ONE_PASS, {"X": ramp(8)})
+    runner.execute(request)
+    clock |= {"worked": 0.0} if rises else {"is_hot": True}
+    (seconds,) = runner.execute(request).timing.samples
+    before = clock["worked"]
+    runner.execute(request)
+    return seconds, clock["worked"] - before
