@@ -2,6 +2,7 @@
 
 // The instructions take 32-bit addresses in local memory.
 #define ADDRESS(pointer) ((uint)(ulong)(pointer))
+#define PREFETCH(cache, pointer) asm volatile("prefetch.global." cache " [%0];" :: "l"((ulong)(pointer)))
 #define WARP_BARRIER() asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
 
 // Two values of 16 bits in a word, the first in the low bits.

@@ -17,7 +17,6 @@ from gemmlab.runtime.plan import Argument, Launch, Use
 from gemmlab.support.sizes import cdiv, next_power_of_two
 
 _PANEL, _STEP = 16, 64  # the columns of one mma.sync, and the length of K in two blocks
-_RESIDENT_WARPS = 32
 
 
 class Quantised(Variant):
@@ -31,6 +30,7 @@ class Quantised(Variant):
     needs, lack = Mma.needs, Mma.lack
     parameters = parameters(
         Parameter("rows", (1, 2, 4, 8, 16), 1, "rows of C per work-item"),
+        Parameter("ahead", (0, 1, 2), 0, "steps that are asked for before the first is multiplied"),
         SPLIT_K,
     )
 
@@ -38,20 +38,23 @@ class Quantised(Variant):
         units, steps = device.limits.compute_units, cdiv(problem.k, _STEP)
         tile_m = min(next_power_of_two(max(problem.m, 8)), 32)
         strips = max(problem.batch * cdiv(problem.m, tile_m), 1)
-        # Wider tiles read A less often, and narrower ones reach more compute units.
-        x = 2 * _PANEL if strips * cdiv(problem.n, _PANEL) > units else _PANEL
-        groups_a_unit = max(cdiv(strips * cdiv(problem.n, x), units), 1)
+        panels_a_unit = cdiv(strips * cdiv(problem.n, _PANEL), units)
+        # With 9 to 16 rows of 4 bits, multiplying takes so long that loads must go on meanwhile.
+        ahead = (2 if panels_a_unit == 1 else 1) if (tile_m, precision.name) == (16, "q4_0") else 0
+        # Wider tiles read A less often, and narrower ones are shared out more evenly.
+        x = _PANEL if panels_a_unit in ((1, 3) if ahead else (1,)) else 2 * _PANEL
         # As many warps as are all resident at once, if each then has more than one step.
-        room = (_RESIDENT_WARPS if tile_m == 8 else _RESIDENT_WARPS * 3 // 4) // groups_a_unit
+        resident = 32 if tile_m == 8 else 16 if ahead and x > _PANEL else 24
+        room = resident // max(cdiv(panels_a_unit * _PANEL, x), 1)
         warps = max(min(next_power_of_two(room + 1), next_power_of_two(steps)) // 2, 4)
         y = min(WARP * warps // x, 8 if tile_m == 32 else 64)
-        return (x, y), {"rows": cdiv(tile_m, y)}
+        return (x, y), {"rows": cdiv(tile_m, y), "ahead": ahead}
 
     def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
         problem, params, (x, y, _) = setting.problem, setting.params, setting.local_size
         bits, tile_m = int(setting.precision.b.bits), y * params["rows"]
         row_matrices = max(cdiv(min(problem.m, tile_m), 8), 1)
-        _check(x, y, row_matrices, bits)
+        _check(x, y, row_matrices, bits, params["ahead"])
         (a, b, c), parts = dense_tensors(setting, problem.transposed), Parts(setting, _STEP)
         rows, columns = Blocks(problem.m, 1, y, params["rows"], run=1), Blocks(problem.n, 0, x)
         footprint = product_footprint(problem, rows, columns, _STEP * x * y // WARP)
@@ -66,17 +69,18 @@ class Quantised(Variant):
         units = cdiv(problem.n, x) * cdiv(problem.k, _STEP)
         steps = {"a_step": member_step(a.layout), "b_step": units if b.layout.shape[0] > 1 else 0}
         arguments = parts.arguments(steps, {"A": "A", "repacked": "repacked"})
-        held = 4 * (x * y // WARP) * 8 * row_matrices * (x + 4)
+        held = 4 * (x * y // WARP) * 8 * row_matrices * x
         launch = Launch("product", source, self.name, footprint.groups, (x, y, 1), arguments, held)
         repacked, repack = _repacking(setting, bits, problem.right_shape[0] * units)
         return parts.blueprint((a, b, c, repacked), (repack, Stage(launch, footprint)))
 
 
-def _check(x: int, y: int, row_matrices: int, bits: int) -> None:
+def _check(x: int, y: int, row_matrices: int, bits: int, ahead: int) -> None:
     if x % _PANEL or x * y % WARP:
         raise ConfigError(f"quantised needs whole warps, and a multiple of {_PANEL} on axis 0")
     panels = x // _PANEL
-    registers = panels * (bits + 2) + 8 * row_matrices + 4 * panels * row_matrices + 24
+    step = panels * (bits + 2) + 8 * row_matrices
+    registers = step * (2 if ahead else 1) + 4 * panels * row_matrices + 24
     if registers > most_registers(x * y):
         raise ConfigError(f"{x * y} work-items have too few registers for a tile of this size")
 

@@ -87,27 +87,35 @@ KERNEL void quantised(int M, int N, int K, int a_step, int b_step, int batch, in
     UNROLL for (int r = 0; r < ROW_MATRICES; r++) {
         rows[r] = A + g * a_step + A_AT(min(m0 + 8 * r + (int)lane / 4, M - 1), (int)(64 * first + lane % 4 * 8));
     }
-    // Fetching at the end of the loop keeps the compiler from putting off loads until their use.
     Step next;
     float sums[PANELS][ROW_MATRICES][4] = {{{0.0f}}};
     if (k_left > 0) fetch(&next, unit, rows, M, K, k_left, lane);
+    // While that is on its way, ask for what would else be waited for later.
+    if (AHEAD == 2 && k_left > 64 * WARPS) PREFETCH("L2", unit + WARPS * UNIT_QUADS + min(8 * lane, UNIT_QUADS - 1u));
+    const uint share = 32 * (get_group_id(0) + get_num_groups(0) * (y * LOCAL_X + x));
+    if (share < M * K) PREFETCH("L2", A + g * a_step + share);
+    if (m0 + y < M && n0 + x < N) PREFETCH("L2", C + (z * M + m0 + y) * N + n0 + x);
 #pragma unroll 1
     while (k_left > 0) {
-        multiply(sums, &next);
+        const Step now = next;
+        if (!AHEAD) multiply(sums, &now);
         UNROLL for (int r = 0; r < ROW_MATRICES; r++) rows[r] += A_AT(0, 64 * WARPS);
         unit += WARPS * UNIT_QUADS, k_left -= 64 * WARPS;
         if (k_left > 0) fetch(&next, unit, rows, M, K, k_left, lane);
+        if (AHEAD) multiply(sums, &now);
     }
 
-    // The padding puts a warp's 8 columns in 4 rows on different banks.
-    __local float shares[WARPS][8 * ROW_MATRICES][LOCAL_X + 4];
+    // The shuffle puts a warp's 8 columns in 4 rows on different banks.
+#define CELL(row, column) (((row) * LOCAL_X + (column)) ^ (row) / 2 % 4 * 8)
+    __local float shares[WARPS][8 * ROW_MATRICES * LOCAL_X];
     FOR_MATRICES UNROLL for (int i = 0; i < 4; i++) {
-        shares[warp][8 * r + lane % 4 * 2 + i % 2][16 * p + i / 2 * 8 + lane / 4] = sums[p][r][i];
+        shares[warp][CELL(8 * r + lane % 4 * 2 + i % 2, 16 * p + i / 2 * 8 + lane / 4)] = sums[p][r][i];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int row = y; row < min(TILE_M, M - m0); row += LOCAL_Y) {
-        float sum = 0.0f;
-        UNROLL for (int other = 0; other < WARPS; other++) sum += shares[other][row][x];
-        WRITE_RESULT(sum, z, m0 + row, n0 + x);
+#pragma unroll 1
+    for (uint row = y; row < min(TILE_M, M - m0); row += LOCAL_Y) {
+        float four[4] = {0.0f};
+        UNROLL for (int other = 0; other < WARPS; other++) four[other % 4] += shares[other][CELL(row, x)];
+        WRITE_RESULT((four[0] + four[1]) + (four[2] + four[3]), z, m0 + row, n0 + x);
     }
 }
