@@ -35,8 +35,8 @@ from gemmlab.runtime.messages import Execute, Missing, Sampling
 from gemmlab.runtime.plan_runner import PlanRunner
 
 CYCLES_A_SECOND = 1.75e9  # the models' unit of time, whatever the GPU's clock
-SAMPLING = Sampling(least=4, most=4)
-MOST_FOR_A_TILE, SLOWEST_WORTH_TIMING = 2, 2.5
+SAMPLING = Sampling(least=2, most=2)
+MOST_FOR_A_TILE, SLOWEST_WORTH_TIMING = 5, 2
 #: How firmly a value stays where it was, against one timing's pull.
 INERTIA, TILE_INERTIA = 0.1, 0.5
 _gpu = contextlib.nullcontext()  # in a worker, the lock that gives it the GPU to itself

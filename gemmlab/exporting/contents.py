@@ -65,6 +65,8 @@ def _launch(launch: Launch, filename: str) -> dict[str, Any]:
                 arguments[name] = {"resource": value.resource, "binding": next(bindings)}
                 if value.member_offset is not None:
                     arguments[name]["member_offset"] = value.member_offset
+                if value.by_value:
+                    arguments[name]["by_value"] = True
             case Value():
                 arguments[name] = {"dtype": value.dtype, "numbers": list(value.numbers)}
             case Block():
@@ -76,6 +78,7 @@ def _launch(launch: Launch, filename: str) -> dict[str, Any]:
                 arguments[name] = int(value) if isinstance(value, Integral) else float(value)
     return {
         "stage": launch.stage,
+        "setup": launch.is_setup,
         "source": filename,
         "entry": launch.entry,
         "groups": [int(count) for count in launch.groups],

@@ -268,6 +268,8 @@ def _loader() -> ctypes.CDLL:
 
 def _argument(argument: Argument, memory: dict[str, Any]) -> Any:
     match value := typed(argument):
+        case Use(by_value=True):
+            return memory[value.resource].read().tobytes()
         case Use():
             return memory[value.resource].handle
         case LocalMemory():

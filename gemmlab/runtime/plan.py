@@ -46,6 +46,8 @@ class Use:
     is_measured: bool = False
     #: For a pointer inside a CUDA struct: the byte of the last `Block` at which its address goes.
     member_offset: int | None = None
+    #: Whether an OpenCL kernel takes the contents as a struct. Only a set-up launch may write them.
+    by_value: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class Launch:
     local_memory_bytes: int = 0
     #: Set where a probe has shown that the device holds more than it reports.
     local_memory_limit: int | None = None
-    #: Whether it is needed only once for a set of buffers, and so is timed apart.
+    #: Whether it is needed only once for a set of buffers, and so runs first and is timed apart.
     is_setup: bool = False
 
     @property

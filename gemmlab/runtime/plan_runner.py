@@ -1,5 +1,6 @@
 """Carrying out plans inside a worker, with bounded caches of programs and memory."""
 
+import itertools
 import time
 from collections import OrderedDict
 from collections.abc import Hashable
@@ -73,6 +74,7 @@ class PlanRunner:
         ]
 
         stopwatch = self._stopwatch
+        stopwatch.wake()
         may_be_stale = not plan.trusted and self.backend.keeps_local_memory
         if may_be_stale and any(uses_local_memory(launch, self.device) for launch in launches):
             poison_local_memory(self.backend, self._poisoning)
@@ -81,7 +83,12 @@ class PlanRunner:
             empty = [(replace(one, groups=(0, 0, 0)), program, memory) for one, program, _ in steps]
             self.backend.run([[empty]])
         # Some drivers finish compiling between launches, so this pass leaves the gaps out.
-        alone = [seconds for (seconds,) in stopwatch.time([[[step]] for step in steps])]
+        # A set-up must have ended before what it wrote is passed by value.
+        alone = [
+            seconds
+            for _, phase in itertools.groupby(steps, lambda step: step[0].is_setup)
+            for (seconds,) in stopwatch.time([[[step]] for step in phase])
+        ]
         if is_new:
             compile_seconds += max(time.perf_counter() - start - sum(alone), 0.0)
         start = time.perf_counter()

@@ -204,7 +204,11 @@ def test_each_cell_is_written_by_the_item_that_is_said_to_own_it(variant, device
     job = small_job(variant, device)
     if "split_k" in variant.parameters:  # partial sums do not pass through alpha
         job = job_for(job.setting.problem, job.setting.config, device, params={"split_k": 1})
-    stage = job.blueprint.main
+    assert_written_by_owners(job)
+
+
+def assert_written_by_owners(job):
+    stage, device = job.blueprint.main, job.setting.device
     source, signature = stage.launch.source, f"{ITEM_NUMBER[device.backend]} + 0.0f * "
     preamble, body = (re.sub(r"alpha \* ", signature, t) for t in (source.preamble, source.body))
     signing = replace(stage.launch, source=replace(source, preamble=preamble, body=body))

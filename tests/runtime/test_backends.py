@@ -7,7 +7,7 @@ import pytest
 from gemmlab import CompileError, ConfigError, DeviceError
 from gemmlab.languages.source import Source
 from gemmlab.runtime.limits import check_limits
-from gemmlab.runtime.messages import Sampling
+from gemmlab.runtime.messages import Execute, Sampling
 from gemmlab.runtime.plan import Launch, Plan, Resource, Use
 from gemmlab.runtime.subgroup_sizes import at_subgroup_sizes
 from gemmlab.runtime.worker import worker_for
@@ -226,3 +226,16 @@ def test_a_loop_cut_short_by_the_driver_is_a_fault(backend):
     was_cut = outcome.arrays["Y"][0] != 70_000
     assert was_cut == bool(device.limits.loop_cap) == ("loop cap" in "".join(outcome.faults))
     assert not execute(device, statement_plan(device, count, number=10)).faults
+
+
+def test_what_a_set_up_wrote_can_be_passed_by_value(opencl):
+    plan = statement_plan(opencl, "Y[i] = 2 * X[i];")
+    text = """typedef struct { float cells[8]; } Eight;
+        __kernel void main_(Eight y, __global float *Z) { Z[get_global_id(0)] = y.cells[7]; }"""
+    setup = replace(plan.launches[0], is_setup=True)
+    arguments = {"y": Use("Y", by_value=True), "Z": Use("Z", writes=True)}
+    taking = replace(plan.launches[0], source=Source("test.cl", "", text), arguments=arguments)
+    resources = (*plan.resources, Resource("Z", "float32", (8,)))
+    request = Execute(opencl, Plan(resources, (setup, taking)), ("Z",), Sampling(cache="cold"))
+    outcome = worker_for(opencl).execute(request, lambda name: ramp(8), 60, None)
+    assert list(outcome.arrays["Z"]) == [14] * 8

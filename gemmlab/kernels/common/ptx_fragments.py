@@ -28,6 +28,9 @@ class Fragments(Footprint):
     #: The tiles that a group makes in turn.
     run: tuple[int, int] = (1, 1)
     staged: bool = True
+    #: Whether the tensor cores make C's transpose. A lane then holds pairs of a column, and the
+    #: warps take turns at 16 columns.
+    swapped: bool = False
 
     @property
     def tile(self) -> tuple[int, int]:
@@ -53,17 +56,18 @@ class Fragments(Footprint):
 
     def owner(self, *cell: Any) -> Owners:
         (g, m, n), (height, width) = np.broadcast_arrays(*cell), self._extent
-        (down, row), (across, pair) = divmod(self._holder(0, m), 8), divmod(self._holder(1, n), 4)
-        y, x = divmod((down * self.warps[1] + across) * WARP + 4 * row + pair, self.local_x)
+        y, x = divmod(self._holder(0, m) + self._holder(1, n), self.local_x)
         return np.stack([n // width, m // height, g]), np.stack([x, y, np.zeros_like(g)])
 
     def writes(self, group: Id, local: Id | None = None) -> Cells:
         rows, columns = map(np.arange, self._extent)
         if local:
-            warp, lane = divmod(local[1] * self.local_x + local[0], WARP)
-            down, across = divmod(warp, self.warps[1])
-            rows = rows[self._holder(0, rows) == 8 * down + lane // 4]
-            columns = columns[self._holder(1, columns) == 4 * across + lane % 4]
+            item = local[1] * self.local_x + local[0]
+            down, across = self._holder(0, rows), self._holder(1, columns)
+            rows, columns = (
+                rows[np.isin(item - down, across)],
+                columns[np.isin(item - across, down)],
+            )
         rows, columns = rows + group[1] * self._extent[0], columns + group[0] * self._extent[1]
         return np.array([group[2]]), rows[rows < self.problem.m], columns[columns < self.problem.n]
 
@@ -84,6 +88,7 @@ class Fragments(Footprint):
         return self.run[0] * self.tile[0], self.run[1] * self.tile[1]
 
     def _holder(self, axis: int, index: Any) -> Any:
-        """Rows go to 8 kinds of lane in each warp down, and columns to 4 in each warp across."""
-        warp = index % self.tile[axis] // self.block[axis]
-        return 4 * warp + index % 8 // 2 if axis else 8 * warp + index % 8
+        """What a row, or a column, adds to the number of the item that holds a cell."""
+        share = 16 if self.swapped and axis else self.block[axis]
+        warp = index // share % self.warps[axis] * (1 if axis else self.warps[1])
+        return WARP * warp + (index % 8 // 2 if axis != self.swapped else 4 * (index % 8))

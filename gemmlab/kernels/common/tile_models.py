@@ -24,7 +24,7 @@ from gemmlab.support.sizes import cdiv, round_up
 # Of an H100: operands up to this size stay in its cache from one call to the next, and a compute
 # unit has four schedulers, each of which runs one warp at a time out of 512 registers a lane.
 _CACHED_BYTES = 30e6
-ITEMS_AT_ONCE, _REGISTERS_A_LANE, _UNIT_LOCAL_BYTES = 128, 512, 228 << 10
+ITEMS_AT_ONCE, _REGISTERS_A_LANE, UNIT_LOCAL_BYTES = 128, 512, 228 << 10
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,14 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
     load: float = 0
     cache: float = 0
     memory: float = 0
+    #: More for a byte of a transposed B that comes from the memory in pieces of 32 bytes.
+    scattered: float = 0
+    #: The cache serves a line to several groups at once: what each one more takes off their cost.
+    together: float = 0
+    #: What a byte costs all the same, for each compute unit at work.
+    crossbar: float = 0
+    #: The share of a matrix that only one group reads that takes no room in the cache's other half.
+    unshared: float = 0
     #: The power of the norm that joins bounds: the higher, the better they overlap.
     overlap: float = 2
     #: Storing one of an item's sums, and one of all that a compute unit holds.
@@ -122,16 +130,19 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
             candidate.cell_bytes * math.prod(shape)
             for shape in (problem.left_shape, problem.right_shape)
         )
-        operand_bytes = a_bytes + b_bytes
-        is_far = operand_bytes > _CACHED_BYTES
+        operand_bytes, readers = a_bytes + b_bytes, candidate.tiles(problem)[::-1]
+        spared = self.unshared * (a_bytes * (readers[0] == 1) + b_bytes * (readers[1] == 1))
+        is_far = operand_bytes - spared > _CACHED_BYTES
         sums = rows * columns / candidate.items
         work = sums * candidate.tile.cost
         latency = self.memory_latency if is_far else self.cache_latency
         least = latency / (depth * candidate.prefetched) + self.exposed * work
-        loaded = candidate.cell_bytes * (min(rows, problem.m) + min(columns, problem.n))
-        written = min(rows, problem.m) * min(columns, problem.n)
-        count = candidate.groups(problem)
-        loading = loaded * (self.load + self.cache * min(count, units))
+        lines = min(rows, problem.m), min(columns, problem.n)
+        written, count = math.prod(lines), candidate.groups(problem)
+        loading = candidate.cell_bytes * sum(
+            each * (self.load + min(count, units) * self._sending(many))
+            for each, many in zip(lines, readers, strict=True)
+        )
         k_part = round_up(cdiv(problem.k, parts), depth)
         run = math.prod(map(min, candidate.run, candidate.tiles(problem)))
 
@@ -149,12 +160,18 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
         down = min(candidate.run[0] * (waves + bool(rest)), candidate.tiles(problem)[0])
         for size, reads in ((a_bytes, candidate.run[1]), (b_bytes, down)):
             moved += size * (reads if size > problem.batch * _CACHED_BYTES / 2 else 1)
-        time = self.launch + self._longest(time, self.memory * moved * (moved > _CACHED_BYTES))
+        fetching = self.memory * moved * (moved - spared > _CACHED_BYTES)
+        if is_far and "B" in problem.transposed:
+            fetching += self.scattered * b_bytes * (32 / (depth * candidate.cell_bytes)) ** 2
+        time = self.launch + self._longest(time, fetching)
         if candidate.copies:
             time += self.copy_launch + self.copy_per_byte * operand_bytes
         if parts > 1:
             time += self.combine_launch + self.combine_per_sum * parts * results
         return time
+
+    def _sending(self, readers: int) -> float:
+        return self.crossbar + self.cache / (1 + self.together * readers)
 
     def _longest(self, *bounds: float) -> float:
         """The largest, and somewhat more where another is near it."""
@@ -190,9 +207,11 @@ class Tiled(Variant):
         return self.fastest(problem, device, precision)[1]
 
 
-def resident_groups(items: int, registers: float, local_bytes: int = 1) -> int:
+def resident_groups(
+    items: int, registers: float, local_bytes: int = 1, room: int = UNIT_LOCAL_BYTES
+) -> int:
     by_registers = int(_REGISTERS_A_LANE // min(registers, 255)) * ITEMS_AT_ONCE // items
-    return max(min(by_registers, _UNIT_LOCAL_BYTES // local_bytes), 1)
+    return max(min(by_registers, room // local_bytes), 1)
 
 
 @cache

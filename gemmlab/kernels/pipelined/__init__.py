@@ -8,6 +8,7 @@ from gemmlab.kernels.common.products import product_footprint
 from gemmlab.kernels.common.split_k import SPLIT_K, parts_for_loop_cap, split_product
 from gemmlab.kernels.common.tile_models import (
     ITEMS_AT_ONCE,
+    UNIT_LOCAL_BYTES,
     Candidate,
     Tile,
     Tiled,
@@ -28,6 +29,8 @@ _TILE_PARAMETERS = ("rows", "columns", "depth", "lead", "snake")
 #: The tuned tile is kept unless the model clearly speaks against it.
 _TRUST = 0.97
 _SHORTEST_PART = 32
+#: NVIDIA's OpenGL gives all the groups on a compute unit no more than one of them may have.
+_OPENGL_UNIT_LOCAL_BYTES = 48 << 10
 
 
 class Pipelined(Tiled):
@@ -58,6 +61,7 @@ class Pipelined(Tiled):
         self, problem: Gemm, device: Device, precision: Precision
     ) -> Iterator[Candidate]:
         model, units = self.model(device, precision), device.limits.compute_units
+        room = _OPENGL_UNIT_LOCAL_BYTES if device.backend == "opengl" else UNIT_LOCAL_BYTES
         order = "nt" if "B" in problem.transposed else "nn"
         is_scalar = problem.k % 4 > 0 or (problem.n % 4 > 0 and order == "nn")
         kind = f"{order} scalar" if is_scalar else order
@@ -73,11 +77,11 @@ class Pipelined(Tiled):
         own = Tile("", " ".join(map(str, numbers)), _TRUST * min(t.cost for t in menu("nn")))
         # On NVIDIA's GPUs the other menus were timed, and the tuned tile on none of their shapes.
         if kind == "nn" or device_class(device) != "nvidia":
-            yield _candidate(own, is_scalar)
-        yield from (_candidate(tile, is_scalar) for tile in menu(kind))
+            yield _candidate(own, is_scalar, room)
+        yield from (_candidate(tile, is_scalar, room) for tile in menu(kind))
         guessed = [] if device_class(device) == "nvidia" else [own]
         for tile in (*guessed, *menu(f"{kind} split")):
-            whole = _candidate(tile, is_scalar)
+            whole = _candidate(tile, is_scalar, room)
             # Three or six groups of two warps land unevenly on the schedulers.
             counts = (1, 2, 4, 8) if whole.items < ITEMS_AT_ONCE else (1, 2, 3, 4, 6, 8)
             yield from whole.splits(problem, units, counts, _SHORTEST_PART)
@@ -98,7 +102,7 @@ class Pipelined(Tiled):
             Blocks(problem.n, 0, x, columns, run=1 if is_scalar else 4),
             depth,
         )
-        local_bytes = 2 * 4 * depth * (y * rows + 4 + x * columns)
+        local_bytes = _local_bytes(y * rows, x * columns, depth)
         if "B" in problem.transposed:  # its tile is padded too, by so many quads
             is_along_k = setting.config.backend == "opencl" and not is_scalar
             gap = 8 if is_along_k else depth * (1 - x * columns // 4 % 2)
@@ -106,11 +110,14 @@ class Pipelined(Tiled):
         return split_product(setting, replace(footprint, staged=True), local_bytes)
 
 
-def _candidate(tile: Tile, is_scalar: bool) -> Candidate:
+def _local_bytes(rows: int, columns: int, depth: int) -> int:
+    return 2 * 4 * depth * (rows + 4 + columns)
+
+
+def _candidate(tile: Tile, is_scalar: bool, room: int) -> Candidate:
     x, y, rows, columns, depth, *_ = numbers = tile.numbers
     params = dict(zip(_TILE_PARAMETERS, numbers[2:], strict=True)) | {"scalar": is_scalar}
-    shape, resident = (
-        (y * rows, x * columns, depth),
-        resident_groups(x * y, 1.2 * rows * columns + 48),
-    )
+    shape = y * rows, x * columns, depth
+    held = _local_bytes(shape[0], shape[1] + 4, depth)
+    resident = resident_groups(x * y, 1.2 * rows * columns + 48, held, room)
     return Candidate(tile, (x, y), params, shape, x * y, resident, 4, stores=2 if is_scalar else 1)

@@ -4,11 +4,24 @@
 // written behind SM_90A, which makes them comments at first. The host then takes the compiled
 // PTX, changes its target, removes the marks, and loads it as a program binary.
 #define SM_90A "//sm_90a "
-#define TEXT(x) #x
-#define TEXT_OF(x) TEXT(x)
 
 #define LINE_BYTES 128  // one swizzled line of a box
 #define MAP_BYTES 128   // one tensor map
+
+// Tensor maps come as a parameter, since in global memory they need a fence that costs microseconds.
+typedef struct { uint4 words[4 * MAP_BYTES / 16]; } __attribute__((aligned(64))) Maps;
+
+// Hopper's instructions take their operands from registers that a warp shares. The compiler uses those
+// only where it sees that the lanes agree, as after these two, and else loops over the lanes.
+INLINE uint uniform(uint same) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, 0xffffffff;" : "+r"(same));
+    return same;
+}
+INLINE bool is_elected() {
+    uint chosen;
+    asm volatile("{\n .reg .pred one;\n elect.sync _|one, 0xffffffff;\n selp.u32 %0, 1, 0, one;\n }" : "=r"(chosen));
+    return chosen;
+}
 
 // An mbarrier completes a phase after `arrivals` arrivals and all the bytes that it expects.
 INLINE void mbarrier_init(uint mbarrier, uint arrivals) {
@@ -28,37 +41,35 @@ INLINE void mbarrier_wait(uint mbarrier, uint phase) {
 }
 
 // The copy engine (TMA) loads one box of a tensor into local memory, with zeros past its edges.
-INLINE void use_map(ulong map) {
-    asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;\n"
-                 "prefetch.tensormap [%0];" :: "l"(map) : "memory");
-}
+INLINE void prefetch_map(ulong map) { asm volatile("prefetch.tensormap [%0];" :: "l"(map) : "memory"); }
 INLINE void load_box(uint to, ulong map, int byte, int line, int member, uint mbarrier) {
     asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
                  "[%0], [%1, {%2, %3, %4}], [%5];"
                  :: "r"(to), "l"(map), "r"(byte), "r"(line), "r"(member), "r"(mbarrier) : "memory");
 }
-
-// And the other way, leaving out what lies past the edges. The box may be reused once it is read.
-INLINE void store_box(uint from, ulong map, int byte, int line, int member) {
-    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];\n"
-                 "cp.async.bulk.commit_group;"
-                 :: "l"(map), "r"(from), "r"(byte), "r"(line), "r"(member) : "memory");
-}
-#define WAIT_FOR_STORES_BUT(count) asm volatile("cp.async.bulk.wait_group.read " #count ";" ::: "memory")
 #define FENCE_FOR_COPY_ENGINE() asm volatile("fence.proxy.async.shared::cta;" ::: "memory")
-#define STORE_LOCAL(to, word) asm volatile("st.shared.b32 [%0], %1;" :: "r"(to), "r"(word) : "memory")
+
+// A warp stores two 8 x 8 blocks of 16-bit cells, each transposed. Lanes 0 to 15 say where the lines go.
+INLINE void store_transposed(uint line, uint first, uint second) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};"
+                 :: "r"(line), "r"(first), "r"(second) : "memory");
+}
+#define WARPGROUP_BARRIER(warpgroup) asm volatile("bar.sync %0, 128;" :: "r"(1 + (warpgroup)) : "memory")
+// A warpgroup gives up registers, or takes those that another gave up.
+#define SET_REGISTERS(change, count) asm volatile(SM_90A "setmaxnreg." change ".sync.aligned.u32 %0;" :: "n"(count))
 
 // How the tensor cores find a matrix in local memory: its start, the bytes between boxes of 64
 // lines, the bytes between groups of 8 lines, and the 128-byte swizzle.
-INLINE ulong descriptor(uint address) {
-    return (address & 0x3FFFF) >> 4 | (64UL * LINE_BYTES >> 4) << 16 | (8UL * LINE_BYTES >> 4) << 32 | 1UL << 62;
+INLINE ulong descriptor(uint address, uint further) {
+    const uint start = ((address & 0x3FFFF) >> 4 | (64 * LINE_BYTES >> 4) << 16) + (further >> 4);
+    return start | (8UL * LINE_BYTES >> 4) << 32 | 1UL << 62;
 }
 
-// sums = a * b + (adds ? sums : 0), by a whole warpgroup, in the background. `a` is 64 rows, `b` is
-// COLUMNS columns, and both are 32 bytes deep. The host spells out the lists of registers.
-#define WGMMA(sums, a, b, adds)                                                                    \
-    asm volatile(SM_90A "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(COLUMNS) WGMMA_TAIL ";"        \
-                 : SUM_OPERANDS(sums) : "l"(descriptor(a)), "l"(descriptor(b)), "n"(adds))
+// sums = a * b + (adds ? sums : 0), by a whole warpgroup, in the background. `b` is 64 columns, and
+// both are 32 bytes deep. The host spells out the rows of `a`, and the lists of registers.
+#define WGMMA(sums, a, b, adds)                                           \
+    asm volatile(SM_90A "wgmma.mma_async.sync.aligned.m64" WGMMA_TAIL ";" \
+                 : SUM_OPERANDS(sums) : "l"(b), "l"(a), "n"(adds))
 #define WGMMA_FENCE() asm volatile(SM_90A "wgmma.fence.sync.aligned;" ::: "memory")
 #define WGMMA_COMMIT() asm volatile(SM_90A "wgmma.commit_group.sync.aligned;" ::: "memory")
 #define WGMMA_WAIT_FOR_ALL_BUT(count) asm volatile(SM_90A "wgmma.wait_group.sync.aligned " #count ";" ::: "memory")

@@ -19,7 +19,7 @@ from gemmlab.support.sizes import cdiv, next_power_of_two, round_up
 
 LINE_BYTES = 128  # of a box
 _ALIGNMENT = 16  # the copy engine needs lines to start on so many bytes
-_SPLITTING_ITEMS, _MAPS = 512, 5
+_SPLITTING_ITEMS, _MAPS = 512, 4
 
 
 def with_hopper(setting: Setting[Gemm], source: Source) -> Source:
@@ -62,9 +62,8 @@ def describing(
         "b_shape": shape(
             b_line, b_members, *((problem.n, columns) if "B" in transposed else across_k)
         ),
-        "c_shape": shape(2 * problem.n, problem.batch, problem.m, 16),
     }
-    arguments |= {"A": Use(a.name), "B": Use(b.name), "C": Use("C"), "maps": Use("maps", True)}
+    arguments |= {"A": Use(a.name), "B": Use(b.name), "maps": Use("maps", True)}
     source = with_hopper(setting, setting.source("describe", local_size=(1, 1, 1)))
     groups = 0 if 0 in footprint.groups else _MAPS, 1, 1
     launch = Launch("describe", source, "describe", groups, (1, 1, 1), arguments, is_setup=True)

@@ -1,28 +1,35 @@
-// GEMM on Hopper's tensor cores. A group makes `stacks` x `tiles` tiles of TILE_M x COLUMNS in turn.
+// GEMM on Hopper's tensor cores. A group makes `stacks` x `tiles` tiles of ROWS x COLUMNS in turn.
 //
 // The warpgroups have roles. In the last, the producer, one work-item tells the copy engine what to
-// load. Each other is a consumer, which has the tensor cores multiply 64 rows. Between them lies a
+// load. The others are consumers, which have the tensor cores multiply. Between them lies a
 // ring of STAGES slots in local memory, each with two mbarriers:
 //
-//     producer --load_box--> [ slot: A TILE_M x DEPTH | B DEPTH x COLUMNS ] --WGMMA--> sums
-//        ^                                  `full` ^                           |
-//        +--------------------------------- `empty` <--------------------------+
+//     producer --load_box--> [ slot: A ROWS x DEPTH | B DEPTH x COLUMNS ] --WGMMA--> sums
+//        ^                                `full` ^                           |
+//        +------------------------------- `empty` <--------------------------+
 //
 // The producer runs ahead, also into the next tile while the last one is being written.
 // Boxes keep their operand's order, since the tensor cores read either.
+//
+// One side of a WGMMA is 64, and the other any multiple of 8. The 64 go to B's columns, which in a
+// model are a round number, so that the tiles can share out any number of rows evenly.
 
 #define CONSUMERS (LOCAL_Y - 1)
-#define TILE_M (64 * CONSUMERS)
+#define HEIGHT (ROWS * ACROSS / CONSUMERS)  // a consumer's rows; ACROSS consumers have the same
+#define BOXES (COLUMNS / 64 / ACROSS)       // of 64 columns, that a consumer has
 #define DEPTH (LINE_BYTES / CELL_BYTES)
-#define BOX_BYTES (64 * LINE_BYTES)  // a consumer's rows of A, or 64 columns of B
-#define PLANE_BYTES ((CONSUMERS + COLUMNS / 64) * BOX_BYTES)
+#define BOX_BYTES (64 * LINE_BYTES)
+#define A_BYTES (A_TRANSPOSED ? (ROWS + 63) / 64 * BOX_BYTES : ROWS * LINE_BYTES)
+#define PLANE_BYTES (A_BYTES + COLUMNS * LINE_BYTES)
 #define SLOT_BYTES (PLANES * PLANE_BYTES)
-#define STAGING_BYTES (C_BY_BOXES * 16 * LINE_BYTES)  // two for each consumer's warp, after the ring
+#define STAGING_BYTES 4096  // two for each consumer, after the ring
 
 // A slot holds four WGMMAs' worth of K, which lie 32 bytes apart in a line, or 16 lines apart.
-#define A_SLICE(j) (a + (j) * (A_TRANSPOSED ? 16 * LINE_BYTES : 32))
-#define B_SLICE(j) (b + (j) * (B_TRANSPOSED ? 32 : 16 * LINE_BYTES))
-#define FOR_SUMS UNROLL for (int i = 0; i < COLUMNS / 2; i++)
+#define A_SLICE(plane, j) descriptor(a, (plane) * PLANE_BYTES + (j) * (A_TRANSPOSED ? 16 * LINE_BYTES : 32))
+#define B_SLICE(plane, j) \
+    descriptor(b, (plane) * PLANE_BYTES + box * ACROSS * BOX_BYTES + (j) * (B_TRANSPOSED ? 32 : 16 * LINE_BYTES))
+#define FOR_BOXES UNROLL for (int box = 0; box < BOXES; box++)
+#define FOR_SUMS UNROLL for (int i = 0; i < HEIGHT / 2; i++)
 
 // The copy engine is slow to fill lines past an edge with zeros. So a last tile loads only the
 // `left` rows or columns that exist, by a map with shorter boxes or by fewer boxes, and what the
@@ -34,17 +41,17 @@ INLINE uint tile_bytes(bool along_k, int size, int left) {
 // `size` rows of A or columns of B from `first` on, for one step.
 INLINE void load_tile(uint to, ulong map, bool along_k, int first, int size, int left, int k, int member, uint full) {
     if (along_k) load_box(to, map + (left < size ? MAP_BYTES : 0), k * CELL_BYTES, first, member, full);
-    else UNROLL for (int box = 0; box < size / 64; box++) {
-        if (64 * box < left) load_box(to + box * BOX_BYTES, map, (first + 64 * box) * CELL_BYTES, k, member, full);
+    else UNROLL for (int line = 0; line < size; line += 64) {
+        if (line < left) load_box(to + line * LINE_BYTES, map, (first + line) * CELL_BYTES, k, member, full);
     }
 }
 
 #if PLANES == 1
 // A step's multiplications stay in flight while the next are issued.
 #define STEPS_IN_FLIGHT 1
-INLINE void multiply(accumulator sums[COLUMNS / 2], uint a, uint b) {
+INLINE void multiply(accumulator sums[BOXES][HEIGHT / 2], uint a, uint b) {
     WGMMA_FENCE();
-    UNROLL for (int j = 0; j < 4; j++) WGMMA(sums, A_SLICE(j), B_SLICE(j), 1);
+    UNROLL for (int j = 0; j < 4; j++) FOR_BOXES WGMMA(sums[box], A_SLICE(0, j), B_SLICE(0, j), 1);
     WGMMA_COMMIT();
     WGMMA_WAIT_FOR_ALL_BUT(1);
 }
@@ -53,115 +60,125 @@ INLINE void multiply(accumulator sums[COLUMNS / 2], uint a, uint b) {
 // The tensor cores truncate as they add. So they sum one step only, from zero and with the small
 // products first, and the steps are added up in ordinary float32.
 #define STEPS_IN_FLIGHT 0
-INLINE void multiply(accumulator sums[COLUMNS / 2], uint a, uint b) {
-    float step[COLUMNS / 2];
+INLINE void multiply(accumulator sums[BOXES][HEIGHT / 2], uint a, uint b) {
+    float step[BOXES][HEIGHT / 2];
     WGMMA_FENCE();
-    WGMMA(step, A_SLICE(0) + PLANE_BYTES, B_SLICE(0), 0);
-    UNROLL for (int j = 1; j < 4; j++) WGMMA(step, A_SLICE(j) + PLANE_BYTES, B_SLICE(j), 1);
-    UNROLL for (int j = 0; j < 4; j++) WGMMA(step, A_SLICE(j), B_SLICE(j) + PLANE_BYTES, 1);
-    UNROLL for (int j = 0; j < 4; j++) WGMMA(step, A_SLICE(j), B_SLICE(j), 1);
+    FOR_BOXES {
+        WGMMA(step[box], A_SLICE(1, 0), B_SLICE(0, 0), 0);
+        UNROLL for (int j = 1; j < 4; j++) WGMMA(step[box], A_SLICE(1, j), B_SLICE(0, j), 1);
+        UNROLL for (int j = 0; j < 4; j++) WGMMA(step[box], A_SLICE(0, j), B_SLICE(1, j), 1);
+        UNROLL for (int j = 0; j < 4; j++) WGMMA(step[box], A_SLICE(0, j), B_SLICE(0, j), 1);
+    }
     WGMMA_COMMIT();
     WGMMA_WAIT_FOR_ALL_BUT(0);
-    PIN(step);
-    FOR_SUMS sums[i] += step[i];
+    FOR_BOXES PIN(step[box]);
+    FOR_BOXES FOR_SUMS sums[box][i] += step[box][i];
 }
 #endif
 
-#if FLOATS_OUT
-#define STORE_PAIR(at, low, high) *(__global float2 *)(C + (at)) = (float2)(low, high)
-#else
-#define STORE_PAIR(at, low, high) *(__global uint *)(C + (at)) = packed(low, high)
-#endif
-
-KERNEL void tensor_core(int M, int N, int K, int a_members, int b_members, int tiles, int stacks,
+KERNEL void tensor_core(Maps maps, int M, int N, int K, int a_members, int b_members, int tiles, int stacks,
                         int batch, int k_part,
                         __global const uchar *A, __global const uchar *B,  // read through the maps
-                        __global const uchar *maps, __global result *restrict C, EPILOGUE_PARAMETERS) {
-    __local uchar ring[STAGES * SLOT_BYTES + 8 * CONSUMERS * STAGING_BYTES + 1024];
+                        __global result *restrict C, EPILOGUE_PARAMETERS) {
+    __local uchar ring[STAGES * SLOT_BYTES + 2 * CONSUMERS * STAGING_BYTES + 1024];
     __local ulong full[STAGES], empty[STAGES];
     const uint slots = (ADDRESS(ring) + 1023) & ~1023;  // the swizzle repeats every 1024 bytes
-    const ulong a_map = (ulong)maps, b_map = a_map + 2 * MAP_BYTES, c_map = b_map + 2 * MAP_BYTES;
-    const int lane = get_local_id(0), warpgroup = get_local_id(1), z = get_group_id(2);
+    ulong a_map;
+    asm("cvta.param.u64 %0, tensor_core_param_0;" : "=l"(a_map));  // `&maps` would be a private copy
+    const ulong b_map = a_map + 2 * MAP_BYTES;
+    const uint warp = uniform(4 * get_local_id(1) + get_local_id(0) / 32), warpgroup = warp / 4;
+    const int lane = get_local_id(0) % 128, z = get_group_id(2);
     const int g = PARTIAL_SUMS ? z % batch : z;
     const int k0 = PARTIAL_SUMS ? z / batch * k_part : 0, k1 = k0 + min(k_part, K - k0);
-    const int top = get_group_id(1) * stacks * TILE_M, bottom = top + min(stacks * TILE_M, M - top);
+    const int top = get_group_id(1) * stacks * ROWS, bottom = top + min(stacks * ROWS, M - top);
     const int left = get_group_id(0) * tiles * COLUMNS, right = left + min(tiles * COLUMNS, N - left);
-#define FOR_TILES for (int m0 = top; m0 < bottom; m0 += TILE_M) for (int n0 = left; n0 < right; n0 += COLUMNS)
+#define ROLLED _Pragma("unroll 1")
+#define FOR_TILES ROLLED for (int m0 = top; m0 < bottom; m0 += ROWS) ROLLED for (int n0 = left; n0 < right; n0 += COLUMNS)
+#define FOR_STEPS ROLLED for (int k = k0; k < k1; k += DEPTH, slot = (slot + 1) * (slot + 1 < STAGES), phase ^= slot == 0)
 
-    if (warpgroup == 0 && lane < STAGES) {
-        mbarrier_init(ADDRESS(full + lane), 1);
-        mbarrier_init(ADDRESS(empty + lane), CONSUMERS);
+    if (is_elected()) {
+        if (warp < 4) prefetch_map(a_map + warp * MAP_BYTES);
+        ROLLED for (uint slot = warp; slot < STAGES; slot += 4 * LOCAL_Y) {
+            mbarrier_init(ADDRESS(full + slot), 1);
+            mbarrier_init(ADDRESS(empty + slot), CONSUMERS);
+        }
         FENCE_FOR_COPY_ENGINE();
     }
-    // Five warps each see to one map, so that their waits overlap.
-    const int warp_from_last = 4 * (CONSUMERS - warpgroup) + lane / 32;
-    if (lane % 32 == 0 && warp_from_last < 4 + C_BY_BOXES) use_map(a_map + warp_from_last * MAP_BYTES);
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    uint step = 0;  // of all tiles so far: it uses slot step % STAGES, in phase step / STAGES
+    uint slot = 0, phase = 0;  // they go on from tile to tile
     if (warpgroup == CONSUMERS) {
-        if (lane == 0) FOR_TILES for (int k = k0; k < k1; k += DEPTH, step++) {
-            const uint slot = slots + step % STAGES * SLOT_BYTES, filled = ADDRESS(full + step % STAGES);
-            mbarrier_wait(ADDRESS(empty + step % STAGES), ~(step / STAGES) & 1);
-            mbarrier_expect(filled, PLANES * (tile_bytes(!A_TRANSPOSED, TILE_M, M - m0) + tile_bytes(B_TRANSPOSED, COLUMNS, N - n0)));
+        if (CONSUMER_REGISTERS) SET_REGISTERS("dec", 32);
+        if (warp % 4 == 0 && is_elected()) FOR_TILES FOR_STEPS {
+            const uint filled = ADDRESS(full + slot);
+            mbarrier_wait(ADDRESS(empty + slot), phase ^ 1);
+            mbarrier_expect(filled, PLANES * (tile_bytes(!A_TRANSPOSED, ROWS, M - m0) + tile_bytes(B_TRANSPOSED, COLUMNS, N - n0)));
             UNROLL for (int plane = 0; plane < PLANES; plane++) {
-                const uint a = slot + plane * PLANE_BYTES, b = a + CONSUMERS * BOX_BYTES;
-                load_tile(a, a_map, !A_TRANSPOSED, m0, TILE_M, M - m0, k, plane * a_members + min(g, a_members - 1), filled);
+                const uint a = slots + slot * SLOT_BYTES + plane * PLANE_BYTES, b = a + A_BYTES;
+                load_tile(a, a_map, !A_TRANSPOSED, m0, ROWS, M - m0, k, plane * a_members + min(g, a_members - 1), filled);
                 load_tile(b, b_map, B_TRANSPOSED, n0, COLUMNS, N - n0, k, plane * b_members + min(g, b_members - 1), filled);
             }
         }
         return;
     }
 
-    uint stored_boxes = 0;
+    if (CONSUMER_REGISTERS) SET_REGISTERS("inc", CONSUMER_REGISTERS);
+    const uint down = warpgroup / ACROSS, across = warpgroup % ACROSS;
+    uint chunks = 0;
     FOR_TILES {
-        accumulator sums[COLUMNS / 2];
-        FOR_SUMS sums[i] = 0;
-        PIN(sums);
-        for (int k = k0; k < k1; k += DEPTH, step++) {
-            const uint slot = slots + step % STAGES * SLOT_BYTES;
-            mbarrier_wait(ADDRESS(full + step % STAGES), step / STAGES & 1);
-            multiply(sums, slot + warpgroup * BOX_BYTES, slot + CONSUMERS * BOX_BYTES);
-            const bool frees_a_slot = k >= k0 + STEPS_IN_FLIGHT * DEPTH;
-            if (frees_a_slot && lane == 0) mbarrier_arrive(ADDRESS(empty + (step - STEPS_IN_FLIGHT) % STAGES));
-        }
-        WGMMA_WAIT_FOR_ALL_BUT(0);
-        PIN(sums);
-        if (STEPS_IN_FLIGHT && k1 > k0 && lane == 0) mbarrier_arrive(ADDRESS(empty + (step - 1) % STAGES));
-
-        // Of every 8 columns, a lane holds a pair in one row and a pair 8 rows below.
-        const int warp_m = m0 + 64 * warpgroup + lane / 32 * 16, row = lane % 32 / 4, column = lane % 4 * 2;
-#define ROW_OF(i) (row + (i) % 4 / 2 * 8)
-#define COLUMN_OF(i) (n0 + 64 * box + (i) / 4 * 8 + column + (i) % 2)
-        UNROLL for (int box = 0; box < COLUMNS / 64; box++) {
-            if (warp_m >= M || n0 + 64 * box >= N) break;
-            // All are finished before any is stored, so that the loads of scales and bias overlap.
-            float results[32];
-            UNROLL for (int i = 0; i < 32; i++) {
-                const int m = min(warp_m + ROW_OF(i), M - 1), n = min(COLUMN_OF(i), N - 1);
-                results[i] = RESULT(sums[32 * box + i], g, m, n);
-                asm volatile("" : "+f"(results[i]));
-            }
-#if C_BY_BOXES
-            // A warp gathers its 16 x 64 results in local memory, and the copy engine takes them away.
-            const uint staging = slots + STAGES * SLOT_BYTES + (8 * warpgroup + lane / 32 * 2 + stored_boxes++ % 2) * STAGING_BYTES;
-            WAIT_FOR_STORES_BUT(1);
-            WARP_BARRIER();
-            UNROLL for (int i = 0; i < 32; i += 2) {
-                STORE_LOCAL(staging + LINE_BYTES * ROW_OF(i) + 16 * (i / 4 ^ row) + 2 * column, packed(results[i], results[i + 1]));
-            }
-            FENCE_FOR_COPY_ENGINE();
-            WARP_BARRIER();
-            if (lane % 32 == 0) store_box(staging, c_map, 2 * (n0 + 64 * box), warp_m, g);
-#else
-            UNROLL for (int i = 0; i < 32; i += N_IS_EVEN ? 2 : 1) {
-                const int m = warp_m + ROW_OF(i), n = COLUMN_OF(i), at = (z * M + m) * N + n;
-                if (m >= M || n >= N) continue;
-                if (N_IS_EVEN) STORE_PAIR(at, results[i], results[i | 1]);
-                else STORE_RESULT(at, results[i]);
-            }
+#if INT8 || FP16X3  // so that writing the results does not wait for each line of the scales
+        PREFETCH("L1", A_scales + g * a_scales_step + min(m0 + 2 * lane, M - 1));
+        PREFETCH("L1", B_scales + g * b_scales_step + min(n0 + 2 * lane, N - 1));
 #endif
+        accumulator sums[BOXES][HEIGHT / 2];
+        FOR_BOXES FOR_SUMS sums[box][i] = 0;
+        FOR_BOXES PIN(sums[box]);
+        if (k0 < k1) {  // no path may join before the last wait, or the assembler waits after each WGMMA
+            uint last = 0;  // the slot of the step before
+            FOR_STEPS {
+                const uint start = slots + slot * SLOT_BYTES;
+                mbarrier_wait(ADDRESS(full + slot), phase);
+                multiply(sums, start + down * HEIGHT * LINE_BYTES, start + A_BYTES + across * BOX_BYTES);
+                if (lane == 0 && k >= k0 + STEPS_IN_FLIGHT) mbarrier_arrive(ADDRESS(empty + (STEPS_IN_FLIGHT ? last : slot)));
+                last = slot;
+            }
+            WGMMA_WAIT_FOR_ALL_BUT(0);
+            FOR_BOXES PIN(sums[box]);
+            if (STEPS_IN_FLIGHT && lane == 0) mbarrier_arrive(ADDRESS(empty + last));
+        }
+
+        // A warp has 16 columns of a box. Of every 8 rows, a lane holds a pair in one column and a pair
+        // 8 columns further. They pass through local memory, a CHUNK of rows at a time, so that
+        // neighbouring lanes write neighbouring runs of cells.
+#define CHUNK (PACKS_RESULTS ? 32 : 16)
+#define RUN (PACKS_RESULTS ? 8 : N_ALIGNED ? 4 : 1)
+#define ROW_OF(i) ((i) / 4 * 8 + lane % 4 * 2 + (i) % 2)
+#define COLUMN_OF(i) (lane / 32 * 16 + (i) % 4 / 2 * 8 + lane % 32 / 4)
+#define FOR_CHUNK(stride) UNROLL for (int i = 0; i < CHUNK / 2; i += stride) if (first + i / 4 * 8 < HEIGHT)
+        FOR_BOXES UNROLL for (int first = 0; first < HEIGHT; first += CHUNK) {
+            int m = m0 + down * HEIGHT + first, n = n0 + 64 * (box * ACROSS + across);
+            asm volatile("" : "+r"(m), "+r"(n));  // else all addresses are worked out early, and spill
+            if (m >= M || n >= N) continue;  // a `break` keeps NVIDIA's compiler from unrolling
+            float results[CHUNK / 2];
+            FOR_CHUNK(1) results[i] = RESULT(sums[box][first / 2 + i], g, min(m + ROW_OF(i), M - 1), min(n + COLUMN_OF(i), N - 1));
+
+            __local uchar *staging = ring + (slots - ADDRESS(ring)) + STAGES * SLOT_BYTES + (2 * warpgroup + chunks++ % 2) * STAGING_BYTES;
+#if PACKS_RESULTS
+#define STAGED(row, column) ((__local uint4 *)staging + 8 * (row) + ((column) / 8 ^ (row) % 8))
+            FOR_CHUNK(4) store_transposed(ADDRESS(STAGED(2 * i + lane % 8, lane / 32 * 16 + (lane & 8))),
+                                          packed(results[i], results[i + 1]), packed(results[i + 2], results[i + 3]));
+#else
+#define STAGED(row, column) ((__local float *)staging + 64 * (row) + ((column) ^ (row) / 2 % 4 * 8))
+            FOR_CHUNK(1) *STAGED(ROW_OF(i), COLUMN_OF(i)) = results[i];
+#endif
+            WARPGROUP_BARRIER(warpgroup);
+            FOR_CHUNK(RUN) {
+                const int row = 2 * i + lane * RUN / 64, column = lane * RUN % 64, at = (z * M + m + row) * N + n + column;
+                if (first + row >= HEIGHT || m + row >= M || n + column >= N) continue;
+                if (RUN == 8) *(__global uint4 *)(C + at) = *(__local uint4 *)STAGED(row, column);
+                else if (RUN == 4) STORE_RESULT4(at, *(__local float4 *)STAGED(row, column));
+                else STORE_RESULT(at, *(__local float *)STAGED(row, column));
+            }
         }
     }
-    if (C_BY_BOXES) WAIT_FOR_STORES_BUT(0);
 }
