@@ -37,8 +37,9 @@ def test_the_parameters_follow_the_shape():
     assert chosen(shaped(4096, 4096, 4096), "mixed")["split_k"] == 1
 
 
-def test_the_groups_of_a_stacked_and_split_product_share_its_terms_out():
-    m, n, k = 300, 70, 150
+@pytest.mark.parametrize(("m", "n", "groups"), [(300, 70, (2, 2, 2)), (300, 130, (2, 3, 2))])
+def test_the_groups_of_a_stacked_and_split_product_share_its_terms_out(m, n, groups):
+    k = 150
     params = {"columns": 64, "stages": 2, "tiles": 1, "split_k": 2, "stacks": 2}
     found = resolve(
         shaped(m, n, k),
@@ -49,13 +50,14 @@ def test_the_groups_of_a_stacked_and_split_product_share_its_terms_out():
         params=params,
     )
     footprint, terms = found.blueprint.main.footprint, np.zeros((m, n, k), np.uint8)
-    for group in itertools.product(*map(range, footprint.groups)):
+    assert footprint.groups == groups  # the shorter side comes first
+    for group in itertools.product(*map(range, groups)):
         (_, rows, ks), (_, _, columns) = footprint.reads(group).values()
         terms[np.ix_(rows, columns, ks)] += 1
         for item in ((0, 0, 0), (77, 1, 0)):
             cells = np.ix_(*footprint.writes(group, item))
-            groups, items = (each.reshape(3, -1).T for each in footprint.owner(*cells))
-            assert (groups == group).all()
+            owning, items = (each.reshape(3, -1).T for each in footprint.owner(*cells))
+            assert (owning == group).all()
             assert (items == item).all()
     assert (terms == 1).all()
     owners = np.concatenate(footprint.owner(*np.indices((2, m, n)))).reshape(6, -1)

@@ -178,6 +178,8 @@ def test_a_negative_number_beside_an_unsigned_one_hides_no_overrun(device, test)
 
 
 def test_a_loop_up_to_the_largest_unsigned_number_hides_no_overrun(device):
+    if device.backend == "opengl" and "NVIDIA" in device.vendor:
+        pytest.skip("NVIDIA's compiler refuses the loop itself, for its negative count")
     loop = "for (uint k = 0u; k < ~0u; k++) { if (k > 4u) break; own[k] = x[i]; }"
     call, kernel, _ = small(device, f"float own[4];\n{loop}\ny[i] = own[0];")
     assert [each.cause for each in sanitize(call, kernel, device=device)] == ["index"]

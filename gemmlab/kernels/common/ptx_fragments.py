@@ -31,6 +31,8 @@ class Fragments(Footprint):
     #: Whether the tensor cores make C's transpose. A lane then holds pairs of a column, and the
     #: warps take turns at 16 columns.
     swapped: bool = False
+    #: Whether axis 0 of the groups runs down C, and axis 1 across.
+    down_first: bool = False
 
     @property
     def tile(self) -> tuple[int, int]:
@@ -39,7 +41,8 @@ class Fragments(Footprint):
     @property
     def groups(self) -> Id:
         problem, (height, width) = self.problem, self._extent
-        return cdiv(problem.n, width), cdiv(problem.m, height), problem.batch * self.parts
+        x, y = self._as_axes(cdiv(problem.n, width), cdiv(problem.m, height))
+        return x, y, problem.batch * self.parts
 
     @property
     def steps(self) -> int:
@@ -57,7 +60,7 @@ class Fragments(Footprint):
     def owner(self, *cell: Any) -> Owners:
         (g, m, n), (height, width) = np.broadcast_arrays(*cell), self._extent
         y, x = divmod(self._holder(0, m) + self._holder(1, n), self.local_x)
-        return np.stack([n // width, m // height, g]), np.stack([x, y, np.zeros_like(g)])
+        return np.stack([*self._as_axes(n // width, m // height), g]), np.stack([x, y, 0 * g])
 
     def writes(self, group: Id, local: Id | None = None) -> Cells:
         rows, columns = map(np.arange, self._extent)
@@ -68,7 +71,8 @@ class Fragments(Footprint):
                 rows[np.isin(item - down, across)],
                 columns[np.isin(item - across, down)],
             )
-        rows, columns = rows + group[1] * self._extent[0], columns + group[0] * self._extent[1]
+        left, top = self._as_axes(group[0], group[1])
+        rows, columns = rows + top * self._extent[0], columns + left * self._extent[1]
         return np.array([group[2]]), rows[rows < self.problem.m], columns[columns < self.problem.n]
 
     def reads(
@@ -86,6 +90,10 @@ class Fragments(Footprint):
     @property
     def _extent(self) -> tuple[int, int]:
         return self.run[0] * self.tile[0], self.run[1] * self.tile[1]
+
+    def _as_axes(self, across: Any, down: Any) -> tuple[Any, Any]:
+        """And back again."""
+        return (down, across) if self.down_first else (across, down)
 
     def _holder(self, axis: int, index: Any) -> Any:
         """What a row, or a column, adds to the number of the item that holds a cell."""

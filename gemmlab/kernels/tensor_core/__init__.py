@@ -98,7 +98,9 @@ class TensorCore(Tiled):
             # A value's two halves are not cells of one matrix, so pictures keep to A and B.
             inputs=(a_read.name, b_read.name) if planes(precision) == 1 else ("A", "B"),
         )
-        footprint = parts.cut(footprint)
+        # The cache serves neighbouring groups together, so they share what the fewest others want.
+        across, down, _ = footprint.groups
+        footprint = parts.cut(replace(footprint, down_first=down < across))
         maps, describe = describing(setting, footprint, a_read, b_read)
         tensors = tuple(dict.fromkeys((a, b, a_read, b_read, c, maps)))
         product = Stage(_product(setting, tile, footprint, parts, a_read, b_read), footprint)
@@ -139,6 +141,7 @@ def _product(
     source = setting.source("tensor_core", defines, include=["epilogue", "results", "ptx"])
     numbers = {"a_members": problem.left_shape[0], "b_members": problem.right_shape[0]}
     numbers |= {"tiles": params["tiles"], "stacks": params["stacks"]}
+    numbers["down_first"] = int(footprint.down_first)
     arguments: dict[str, Argument] = {"maps": Use("maps", by_value=True)}
     arguments |= parts.arguments(numbers, {"A": a.name, "B": b.name})
     held = tile.local_bytes(params["stages"])

@@ -77,7 +77,7 @@ INLINE void multiply(accumulator sums[BOXES][HEIGHT / 2], uint a, uint b) {
 #endif
 
 KERNEL void tensor_core(Maps maps, int M, int N, int K, int a_members, int b_members, int tiles, int stacks,
-                        int batch, int k_part,
+                        int down_first, int batch, int k_part,
                         __global const uchar *A, __global const uchar *B,  // read through the maps
                         __global result *restrict C, EPILOGUE_PARAMETERS) {
     __local uchar ring[STAGES * SLOT_BYTES + 2 * CONSUMERS * STAGING_BYTES + 1024];
@@ -90,8 +90,9 @@ KERNEL void tensor_core(Maps maps, int M, int N, int K, int a_members, int b_mem
     const int lane = get_local_id(0) % 128, z = get_group_id(2);
     const int g = PARTIAL_SUMS ? z % batch : z;
     const int k0 = PARTIAL_SUMS ? z / batch * k_part : 0, k1 = k0 + min(k_part, K - k0);
-    const int top = get_group_id(1) * stacks * ROWS, bottom = top + min(stacks * ROWS, M - top);
-    const int left = get_group_id(0) * tiles * COLUMNS, right = left + min(tiles * COLUMNS, N - left);
+    const int top = (down_first ? get_group_id(0) : get_group_id(1)) * stacks * ROWS;
+    const int left = (down_first ? get_group_id(1) : get_group_id(0)) * tiles * COLUMNS;
+    const int bottom = top + min(stacks * ROWS, M - top), right = left + min(tiles * COLUMNS, N - left);
 #define ROLLED _Pragma("unroll 1")
 #define FOR_TILES ROLLED for (int m0 = top; m0 < bottom; m0 += ROWS) ROLLED for (int n0 = left; n0 < right; n0 += COLUMNS)
 #define FOR_STEPS ROLLED for (int k = k0; k < k1; k += DEPTH, slot = (slot + 1) * (slot + 1 < STAGES), phase ^= slot == 0)
