@@ -72,6 +72,8 @@ def _on_gpus(problem: Gemm, device: Device, precision: Precision) -> Iterator[st
         if problem.m <= _FEW_ROWS:
             yield "vecmat"
     yield from _on_tensor_cores(problem, device, precision)
+    if device.backend == "opengl" and _is_short_but_split(problem):
+        yield "vecmat"
     yield "pipelined"
     if _has_few_columns(problem) or problem.m <= _FEW_ROWS:
         yield "matvec"
@@ -104,6 +106,12 @@ def _on_mesa_cpus(problem: Gemm, device: Device, precision: Precision) -> Iterat
 
 def _has_few_columns(problem: Gemm) -> bool:
     return problem.n <= min(4, problem.m)
+
+
+def _is_short_but_split(problem: Gemm) -> bool:
+    """`pipelined` would split its K, and OpenGL's barrier before the second launch takes 4 µs."""
+    work = problem.batch * problem.m * problem.n * problem.k
+    return problem.m <= 64 and problem.k >= 1024 and work <= 2**26 and not problem.transposed
 
 
 def _on_tensor_cores(problem: Gemm, device: Device, precision: Precision) -> Iterator[str]:

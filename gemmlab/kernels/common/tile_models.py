@@ -25,6 +25,8 @@ from gemmlab.support.sizes import cdiv, round_up
 # unit has four schedulers, each of which runs one warp at a time out of 512 registers a lane.
 _CACHED_BYTES = 30e6
 ITEMS_AT_ONCE, _REGISTERS_A_LANE, UNIT_LOCAL_BYTES = 128, 512, 228 << 10
+#: The time, at most, that is given for splitting a sum that is too long.
+_WORTH_OF_ACCURACY = 1.15
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
     #: The least that a step can take, for each of these places where the operands may lie.
     cache_latency: float
     memory_latency: float
+    #: What adds to that however many are on their way.
+    step: float = 0
     #: The share of a warp's own work that adds to that.
     exposed: float
     #: For a byte to reach one compute unit, to leave the cache for any, and to leave the memory.
@@ -102,10 +106,8 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
     memory: float = 0
     #: More for a byte of a transposed B that comes from the memory in pieces of 32 bytes.
     scattered: float = 0
-    #: The cache serves a line to several groups at once: what each one more takes off their cost.
-    together: float = 0
-    #: What a byte costs all the same, for each compute unit at work.
-    crossbar: float = 0
+    #: More for a byte to leave the cache, once for all the groups that want it.
+    first_read: float = 0
     #: The share of a matrix that only one group reads that takes no room in the cache's other half.
     unshared: float = 0
     #: The power of the norm that joins bounds: the higher, the better they overlap.
@@ -136,11 +138,11 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
         sums = rows * columns / candidate.items
         work = sums * candidate.tile.cost
         latency = self.memory_latency if is_far else self.cache_latency
-        least = latency / (depth * candidate.prefetched) + self.exposed * work
+        least = (self.step + latency / candidate.prefetched) / depth + self.exposed * work
         lines = min(rows, problem.m), min(columns, problem.n)
         written, count = math.prod(lines), candidate.groups(problem)
         loading = candidate.cell_bytes * sum(
-            each * (self.load + min(count, units) * self._sending(many))
+            each * (self.load + min(count, units) * (self.cache + self.first_read / max(many, 1)))
             for each, many in zip(lines, readers, strict=True)
         )
         k_part = round_up(cdiv(problem.k, parts), depth)
@@ -170,9 +172,6 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
             time += self.combine_launch + self.combine_per_sum * parts * results
         return time
 
-    def _sending(self, readers: int) -> float:
-        return self.crossbar + self.cache / (1 + self.together * readers)
-
     def _longest(self, *bounds: float) -> float:
         """The largest, and somewhat more where another is near it."""
         return float(sum(bound**self.overlap for bound in bounds) ** (1 / self.overlap))
@@ -180,6 +179,9 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
 
 class Tiled(Variant):
     """A variant whose defaults are the candidate that its model finds fastest."""
+
+    #: Tensor cores truncate as they add, so that past so many terms a few cells make a run warn.
+    longest_sum: float = 10240
 
     @abstractmethod
     def candidates(
@@ -199,9 +201,14 @@ class Tiled(Variant):
     def fastest(self, problem: Gemm, device: Device, precision: Precision) -> tuple[float, Choice]:
         """With the cycles that it should take."""
         model, units = self.model(device, precision), device.limits.compute_units
-        candidates = self.candidates(problem, device, precision)
-        timed = ((model.time(problem, each, units), each.choice) for each in candidates)
-        return min(timed, key=lambda each: each[0])
+        longest = self.longest_sum if precision.result.bits == 16 else math.inf
+
+        def cost(each: Candidate) -> float:
+            is_accurate = problem.k <= longest * each.parts
+            return model.time(problem, each, units) * (1 if is_accurate else _WORTH_OF_ACCURACY)
+
+        best = min(self.candidates(problem, device, precision), key=cost)
+        return cost(best), best.choice
 
     def suggest(self, problem: Gemm, device: Device, precision: Precision) -> Choice:
         return self.fastest(problem, device, precision)[1]

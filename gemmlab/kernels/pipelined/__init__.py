@@ -1,5 +1,6 @@
 """The top of the ladder: register blocks fed from two local buffers, loads ahead of their use."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -41,6 +42,7 @@ class Pipelined(Tiled):
     precisions = ("fp32", "mixed", "bf16")
     axes = ("n", "m")
     default_local_size = (16, 16)
+    longest_sum = math.inf
     parameters = parameters(
         Parameter("rows", (4, 8, 12, 16), 4, "rows of C per work-item"),
         Parameter("columns", (4, 8, 12, 16), 4, "columns of C per work-item"),

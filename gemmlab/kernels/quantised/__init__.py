@@ -69,7 +69,7 @@ class Quantised(Variant):
         units = cdiv(problem.n, x) * cdiv(problem.k, _STEP)
         steps = {"a_step": member_step(a.layout), "b_step": units if b.layout.shape[0] > 1 else 0}
         arguments = parts.arguments(steps, {"A": "A", "repacked": "repacked"})
-        held = 4 * (x * y // WARP) * 8 * row_matrices * x
+        held = 4 * (x * y // WARP) * 8 * row_matrices * (x + 4)
         launch = Launch("product", source, self.name, footprint.groups, (x, y, 1), arguments, held)
         repacked, repack = _repacking(setting, bits, problem.right_shape[0] * units)
         return parts.blueprint((a, b, c, repacked), (repack, Stage(launch, footprint)))

@@ -105,17 +105,15 @@ KERNEL void quantised(int M, int N, int K, int a_step, int b_step, int batch, in
         if (AHEAD) multiply(sums, &now);
     }
 
-    // The shuffle puts a warp's 8 columns in 4 rows on different banks.
-#define CELL(row, column) (((row) * LOCAL_X + (column)) ^ (row) / 2 % 4 * 8)
-    __local float shares[WARPS][8 * ROW_MATRICES * LOCAL_X];
+    // The padding puts a warp's 8 columns in 4 rows on different banks.
+    __local float shares[WARPS][8 * ROW_MATRICES][LOCAL_X + 4];
     FOR_MATRICES UNROLL for (int i = 0; i < 4; i++) {
-        shares[warp][CELL(8 * r + lane % 4 * 2 + i % 2, 16 * p + i / 2 * 8 + lane / 4)] = sums[p][r][i];
+        shares[warp][8 * r + lane % 4 * 2 + i % 2][16 * p + i / 2 * 8 + lane / 4] = sums[p][r][i];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-#pragma unroll 1
-    for (uint row = y; row < min(TILE_M, M - m0); row += LOCAL_Y) {
-        float four[4] = {0.0f};
-        UNROLL for (int other = 0; other < WARPS; other++) four[other % 4] += shares[other][CELL(row, x)];
-        WRITE_RESULT((four[0] + four[1]) + (four[2] + four[3]), z, m0 + row, n0 + x);
+    for (int row = y; row < min(TILE_M, M - m0); row += LOCAL_Y) {
+        float sum = 0.0f;
+        UNROLL for (int other = 0; other < WARPS; other++) sum += shares[other][row][x];
+        WRITE_RESULT(sum, z, m0 + row, n0 + x);
     }
 }

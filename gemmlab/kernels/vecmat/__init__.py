@@ -27,6 +27,7 @@ class Vecmat(Variant):
         if device.kind == "cpu":
             parts = parts_for_loop_cap(problem.k, device, 1)
             return (16, 1), {"rows": rows, "split_k": parts}
+        rows = 4 if problem.m > 8 else rows  # for more groups, and so no split
         # In a transposed B, 4 across leave a warp 8 items along K: 128 bytes of each column.
         widest, most_sharing = (4, 128) if "B" in problem.transposed else (8, 256)
         across = min(next_power_of_two(cdiv(problem.n, 4)), widest)
