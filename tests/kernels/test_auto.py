@@ -198,3 +198,22 @@ def test_a_wide_cpus_cores_end_together(cores, rows, n):
         min(high, m - i) * min(wide, n - j) for i in range(0, m, high) for j in range(0, n, wide)
     ]
     assert max(map(sum, np.array_split(cells, cores))) <= (rows + 6) * n  # a block of rows
+
+
+@pytest.mark.parametrize("shape", [(30, 4000, 9000), (700, 900, 300), (25, 9000, 2500)])
+def test_a_gpu_with_the_least_local_memory_that_opengl_allows_gets_pipelined(shape):
+    device = gpu("opengl", local_memory_bytes=32 << 10)
+    for transposed in ((), ("B",)):
+        assert resolve(shaped(*shape).read_as(transposed), "pipelined", device).blueprint
+
+
+def test_a_small_product_takes_one_launch_under_opengl():
+    nvidia = gpu("opengl", "NVIDIA", compute_units=132)
+    assert len(resolve(shaped(56, 384, 1536), "auto", nvidia).blueprint.stages) == 1
+
+
+@pytest.mark.parametrize("shape", [(31, 3600, 19000), (80, 8400, 14000)])
+def test_tensor_cores_get_a_long_sum_in_parts_where_that_costs_little(shape):
+    problem = shaped(*shape).read_as(("B",))
+    config = resolve(problem, "auto", HOPPER, precision="mixed").setting.config
+    assert config.params["split_k"] > 1

@@ -67,10 +67,8 @@ class Fragments(Footprint):
         if local:
             item = local[1] * self.local_x + local[0]
             down, across = self._holder(0, rows), self._holder(1, columns)
-            rows, columns = (
-                rows[np.isin(item - down, across)],
-                columns[np.isin(item - across, down)],
-            )
+            rows = rows[np.isin(item - down, across)]
+            columns = columns[np.isin(item - across, down)]
         left, top = self._as_axes(group[0], group[1])
         rows, columns = rows + top * self._extent[0], columns + left * self._extent[1]
         return np.array([group[2]]), rows[rows < self.problem.m], columns[columns < self.problem.n]
@@ -92,7 +90,7 @@ class Fragments(Footprint):
         return self.run[0] * self.tile[0], self.run[1] * self.tile[1]
 
     def _as_axes(self, across: Any, down: Any) -> tuple[Any, Any]:
-        """And back again."""
+        """In the order of the groups' axes. Applied twice, it changes nothing."""
         return (down, across) if self.down_first else (across, down)
 
     def _holder(self, axis: int, index: Any) -> Any:

@@ -25,7 +25,7 @@ from gemmlab.support.sizes import cdiv, round_up
 # unit has four schedulers, each of which runs one warp at a time out of 512 registers a lane.
 _CACHED_BYTES = 30e6
 ITEMS_AT_ONCE, _REGISTERS_A_LANE, UNIT_LOCAL_BYTES = 128, 512, 228 << 10
-#: The time, at most, that is given for splitting a sum that is too long.
+#: A split that keeps the sums short is taken even if it is so much slower.
 _WORTH_OF_ACCURACY = 1.15
 
 
@@ -108,7 +108,7 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
     scattered: float = 0
     #: More for a byte to leave the cache, once for all the groups that want it.
     first_read: float = 0
-    #: The share of a matrix that only one group reads that takes no room in the cache's other half.
+    #: A line that only one group reads is kept in one half of the cache: the room that this saves.
     unshared: float = 0
     #: The power of the norm that joins bounds: the higher, the better they overlap.
     overlap: float = 2

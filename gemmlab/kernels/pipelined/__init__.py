@@ -73,10 +73,12 @@ class Pipelined(Tiled):
         def menu(name: str) -> list[Tile]:
             # No block much larger than the one that is known to suit this class of device.
             most = 1.2 * tuned["rows"] * tuned["columns"]
-            return [tile for tile in model.menu(name) if tile.numbers[2] * tile.numbers[3] <= most]
+            fitting = (t for t in model.menu(name) if _held(t) <= device.limits.local_memory_bytes)
+            return [tile for tile in fitting if tile.numbers[2] * tile.numbers[3] <= most]
 
         numbers = *local_size, *(int(tuned[name]) for name in _TILE_PARAMETERS)
-        own = Tile("", " ".join(map(str, numbers)), _TRUST * min(t.cost for t in menu("nn")))
+        least = min((tile.cost for tile in menu("nn")), default=1)
+        own = Tile("", " ".join(map(str, numbers)), _TRUST * least)
         # On NVIDIA's GPUs the other menus were timed, and the tuned tile on none of their shapes.
         if kind == "nn" or device_class(device) != "nvidia":
             yield _candidate(own, is_scalar, room)
@@ -116,10 +118,15 @@ def _local_bytes(rows: int, columns: int, depth: int) -> int:
     return 2 * 4 * depth * (rows + 4 + columns)
 
 
+def _held(tile: Tile) -> int:
+    """With the most padding that B's tile gets."""
+    x, y, rows, columns, depth, *_ = tile.numbers
+    return _local_bytes(y * rows, x * columns + 4, depth)
+
+
 def _candidate(tile: Tile, is_scalar: bool, room: int) -> Candidate:
     x, y, rows, columns, depth, *_ = numbers = tile.numbers
     params = dict(zip(_TILE_PARAMETERS, numbers[2:], strict=True)) | {"scalar": is_scalar}
     shape = y * rows, x * columns, depth
-    held = _local_bytes(shape[0], shape[1] + 4, depth)
-    resident = resident_groups(x * y, 1.2 * rows * columns + 48, held, room)
+    resident = resident_groups(x * y, 1.2 * rows * columns + 48, _held(tile), room)
     return Candidate(tile, (x, y), params, shape, x * y, resident, 4, stores=2 if is_scalar else 1)

@@ -90,7 +90,7 @@ KERNEL void quantised(int M, int N, int K, int a_step, int b_step, int batch, in
     Step next;
     float sums[PANELS][ROW_MATRICES][4] = {{{0.0f}}};
     if (k_left > 0) fetch(&next, unit, rows, M, K, k_left, lane);
-    // While that is on its way, ask for what would else be waited for later.
+    // While that is on its way, ask for what would be waited for later: the second step, A, and C's page.
     if (AHEAD == 2 && k_left > 64 * WARPS) PREFETCH("L2", unit + WARPS * UNIT_QUADS + min(8 * lane, UNIT_QUADS - 1u));
     const uint share = 32 * (get_group_id(0) + get_num_groups(0) * (y * LOCAL_X + x));
     if (share < M * K) PREFETCH("L2", A + g * a_step + share);
