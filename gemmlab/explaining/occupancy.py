@@ -127,5 +127,7 @@ def occupancy(stage: StageProfile, gpu: Gpu) -> Occupancy:
         # From capability 8.0 on, the driver takes 1 KiB for each group.
         each = round_up(local + 1024, 128) if gpu.capability >= (8, 0) else round_up(local, 256)
         fits["local memory"] = (kibibytes << 10) // each
+        if gpu.is_present and stage.usage.unit_local_bytes:
+            fits["local memory"] = stage.usage.unit_local_bytes // local
     limit = min(fits, key=fits.__getitem__)
     return Occupancy(gpu.units, warps, most_warps, max(fits[limit], 1), limit, stage.groups)

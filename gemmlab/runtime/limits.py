@@ -12,6 +12,9 @@ from gemmlab.runtime.device import Device
 from gemmlab.runtime.plan import Launch, Plan, Resource
 from gemmlab.support.sizes import MOST_CELLS, format_bytes, format_shape
 
+#: On an H100, OpenGL gives all the groups of a compute unit no more than one of them may have.
+OPENGL_UNIT_LOCAL_BYTES = 48 << 10
+
 
 def check_limits(plan: Plan, device: Device) -> None:
     for launch in plan.launches:

@@ -66,6 +66,8 @@ class Usage:
     capability: tuple[int, int] | None = None
     #: The most warps that one of NVIDIA's multiprocessors holds.
     unit_warps: int | None = None
+    #: The local memory of a compute unit, where the driver gives its groups less than it has.
+    unit_local_bytes: int | None = None
     #: What the compiler made, as text: PTX or SPIR-V.
     assembly: str | None = None
 

@@ -16,6 +16,7 @@ from gemmlab.runtime import glsl, opengl_context
 from gemmlab.runtime.backend import DeviceMemory, Program, Span, Step, Timed
 from gemmlab.runtime.device import Device
 from gemmlab.runtime.guards import GUARD_BYTES, Fill, GuardedBuffer
+from gemmlab.runtime.limits import OPENGL_UNIT_LOCAL_BYTES
 from gemmlab.runtime.messages import Inspect, Usage
 from gemmlab.runtime.opengl_context import Context
 from gemmlab.runtime.plan import Block, Launch, Resource, Use, Value, typed
@@ -190,7 +191,8 @@ class OpenGL(glsl.GlslBackend):
         return Timed(parts, wall, queueing)
 
     def inspect(self, request: Inspect) -> Usage:
-        return Usage(unit_warps=self._context.unit_warps())
+        room = OPENGL_UNIT_LOCAL_BYTES if "H100" in self.device.name else None
+        return Usage(unit_warps=self._context.unit_warps(), unit_local_bytes=room)
 
     def close(self) -> None:
         self._context.close()

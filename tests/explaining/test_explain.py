@@ -201,6 +201,9 @@ def test_spills_occupancy_and_waves_where_the_driver_tells():
     # As Nsight Compute gives them on an H100.
     assert [warps(256, Usage(count)) for count in (32, 40, 64, 120, 215)] == [64, 48, 32, 16, 8]
     assert warps(32, Usage(32, local_bytes=48004)) == 4
+    # As the steps in a launch's time show them under OpenGL there.
+    under_opengl = [Usage(local_bytes=n << 10, unit_local_bytes=48 << 10) for n in (8, 13, 17, 33)]
+    assert [warps(128, usage) for usage in under_opengl] == [24, 12, 8, 4]
 
 
 def test_the_assemblers_log_is_read_for_the_right_kernel():

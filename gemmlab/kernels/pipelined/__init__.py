@@ -21,6 +21,7 @@ from gemmlab.planning.footprint import Blocks
 from gemmlab.planning.variant import Choice, Parameter, Setting, Variant, parameters
 from gemmlab.problems import Gemm, Precision
 from gemmlab.runtime.device import Device
+from gemmlab.runtime.limits import OPENGL_UNIT_LOCAL_BYTES
 from gemmlab.support.sizes import cdiv
 
 # Beyond this the staging arrays cannot stay in registers, and compilers take minutes.
@@ -30,8 +31,6 @@ _TILE_PARAMETERS = ("rows", "columns", "depth", "lead", "snake")
 #: The tuned tile is kept unless the model clearly speaks against it.
 _TRUST = 0.97
 _SHORTEST_PART = 32
-#: NVIDIA's OpenGL gives all the groups on a compute unit no more than one of them may have.
-_OPENGL_UNIT_LOCAL_BYTES = 48 << 10
 
 
 class Pipelined(Tiled):
@@ -63,7 +62,7 @@ class Pipelined(Tiled):
         self, problem: Gemm, device: Device, precision: Precision
     ) -> Iterator[Candidate]:
         model, units = self.model(device, precision), device.limits.compute_units
-        room = _OPENGL_UNIT_LOCAL_BYTES if device.backend == "opengl" else UNIT_LOCAL_BYTES
+        room = OPENGL_UNIT_LOCAL_BYTES if device.backend == "opengl" else UNIT_LOCAL_BYTES
         order = "nt" if "B" in problem.transposed else "nn"
         is_scalar = problem.k % 4 > 0 or (problem.n % 4 > 0 and order == "nn")
         kind = f"{order} scalar" if is_scalar else order

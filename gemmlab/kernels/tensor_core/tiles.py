@@ -21,7 +21,7 @@ _SPARE_REGISTERS = 32  # beside a consumer's sums; also all that the producer ne
 # A taller tile is slower than the same one on its side.
 _USEFUL_ROWS, _USEFUL_STAGES = 240, 12
 #: Of the GPU, that tiles may fill before K is split.
-_SHARES = (0.75, 0.5, 0.25, 0.125)
+_SHARES = (0.75, 0.625, 0.5, 0.25, 0.125)
 
 
 @dataclass(frozen=True)
