@@ -39,6 +39,8 @@ SAMPLING = Sampling(least=2, most=2)
 MOST_FOR_A_TILE, SLOWEST_WORTH_TIMING = 5, 2
 #: How firmly a value stays where it was, against one timing's pull.
 INERTIA, TILE_INERTIA = 0.1, 0.5
+#: Not fitted. The two shares act at thresholds, and were set by the choices that they lead to.
+KEPT = ("menus", "unshared", "crowded")
 _gpu = contextlib.nullcontext()  # in a worker, the lock that gives it the GPU to itself
 
 
@@ -171,7 +173,7 @@ def least_squares(residuals, values):
 
 def fitted(model, cases):
     """The model whose logarithms of times are nearest those measured, the fast ones above all."""
-    names = [name for name in model.__struct_fields__ if name != "menus" and getattr(model, name)]
+    names = [name for name in model.__struct_fields__ if name not in KEPT and getattr(model, name)]
     tiles = list({each.tile: None for _, _, timed in cases for each, _ in timed})
     start = np.log([*(getattr(model, name) for name in names), *(tile.cost for tile in tiles)])
 

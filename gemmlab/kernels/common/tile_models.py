@@ -24,6 +24,8 @@ from gemmlab.support.sizes import cdiv, round_up
 # Of an H100: operands up to this size stay in its cache from one call to the next, and a compute
 # unit has four schedulers, each of which runs one warp at a time out of 512 registers a lane.
 _CACHED_BYTES = 30e6
+#: Rows or columns, up to which its cache serves all of an operand to neighbouring groups at once.
+_SHARED_LINES = 512
 ITEMS_AT_ONCE, _REGISTERS_A_LANE, UNIT_LOCAL_BYTES = 128, 512, 228 << 10
 #: A split that keeps the sums short is taken even if it is so much slower.
 _WORTH_OF_ACCURACY = 1.15
@@ -108,6 +110,8 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
     scattered: float = 0
     #: More for a byte to leave the cache, once for all the groups that want it.
     first_read: float = 0
+    #: The share more that loads take on a full GPU, where neither operand is narrow enough to share.
+    crowded: float = 0
     #: A line that only one group reads is kept in one half of the cache: the room that this saves.
     unshared: float = 0
     #: The power of the norm that joins bounds: the higher, the better they overlap.
@@ -145,6 +149,8 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
             each * (self.load + min(count, units) * (self.cache + self.first_read / max(many, 1)))
             for each, many in zip(lines, readers, strict=True)
         )
+        if min(problem.m, problem.n) > _SHARED_LINES and count > 0.7 * units:
+            loading *= 1 + self.crowded
         k_part = round_up(cdiv(problem.k, parts), depth)
         run = math.prod(map(min, candidate.run, candidate.tiles(problem)))
 
