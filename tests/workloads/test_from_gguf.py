@@ -21,6 +21,7 @@ def write(path, tensors, architecture="llama", is_causal=True, **options):
     if not is_causal:
         writer.add_causal_attention(False)
     writer.add_expert_used_count(2)
+    writer.add_expert_count(8)
     for name, (stored, *shape) in tensors.items():
         kind = gguf.GGMLQuantizationType[stored]
         data = np.zeros(gguf.quant_shape_to_byte_shape(shape, kind), np.uint8)
@@ -90,3 +91,34 @@ def test_a_tied_table_is_the_output_of_any_model_that_predicts_tokens(
     work = Workload.from_gguf(write(tmp_path / "m.gguf", tensors, architecture, is_causal))
     assert [layer.source.n for layer in work.layers] == [96, 32, 100][: 2 + heads]
     assert work.left_out == {"table lookup": 1, "Conv": 1, "Attention": 1}
+
+
+@pytest.mark.parametrize(
+    "tensors",
+    [
+        {"blk.0.ffn_up_exps.weight": ("F16", 8, 16, 32)},
+        {"blk.0.ffn_up_chexps.weight": ("F16", 8, 16, 32)},
+        {f"blk.0.ffn_up.{expert}.weight": ("F16", 16, 32) for expert in range(8)},
+    ],
+)
+@pytest.mark.parametrize(
+    ("tokens", "shares"), [(1, [(1, 2)]), (5, [(2, 2), (1, 6)]), (12, [(3, 8)])]
+)
+def test_each_token_goes_to_two_of_eight_experts(tmp_path, tensors, tokens, shares):
+    work = Workload.from_gguf(write(tmp_path / "m.gguf", tensors), tokens)
+    assert [(layer.source.m, layer.count) for layer in work.layers] == shares
+    assert {layer.source.batch for layer in work.layers} == {1}
+    assert len(set(work.names)) == len(shares)
+
+
+def test_filters_and_tables_of_positions_are_no_weight_matrices(tmp_path):
+    tensors = {
+        "v.sam.neck.2.weight": ("F16", 8, 8, 3, 3),
+        "v.sam.blk.0.attn.pos_h.weight": ("F32", 27, 64),
+        "resampler.pos_embd_k": ("F32", 27, 64),
+        "a.blk.0.pos_bias_u": ("F32", 8, 64),
+        "blk.0.attn_k_b.weight": ("F16", 4, 16, 32),
+    }
+    work = Workload.from_gguf(write(tmp_path / "m.gguf", tensors))
+    assert [layer.title for layer in work.layers] == ["1×16×32, batch of 4, B transposed in mixed"]
+    assert work.left_out == {"Conv": 1, "table lookup": 2, "element-wise weight": 1}
