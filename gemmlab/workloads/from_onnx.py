@@ -16,7 +16,7 @@ from gemmlab.workloads.wording import is_product
 
 _HALVES = {"float16": "mixed", "bfloat16": "bf16"}
 #: What may stand between a product and the `DequantizeLinear` of its operand.
-_REARRANGING = ("Transpose", "Reshape", "Cast", "Identity")
+_REARRANGING = ("Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast", "Identity")
 _MOST_NAMED = 4
 
 
@@ -87,7 +87,7 @@ class _Reader:
         node, left_out = operator.node, self._model.left_out
         name = str(node.op_type)
         if name == "DequantizeLinear":
-            self._quantised[node.output[0]] = self._type_of(node.input[0])
+            self._quantised[node.output[0]] = operator.type_of(node.input[0])
         elif name in _REARRANGING and node.input[0] in self._quantised:
             self._quantised[node.output[0]] = self._quantised[node.input[0]]
         # They run a number of times that is not known.
@@ -104,7 +104,7 @@ class _Reader:
             if not shape.flops:
                 left_out[f"empty {name}"] += 1
                 continue
-            precision = self._precision(operator, not part) if shape.kind == "gemm" else None
+            precision = self._precision(operator, shape.kind == "gemm" and not part)
             label = str(node.name or node.output[0]) + part
             self._model.layers.append(NamedShape(label, shape, 1, precision))
         if not problems and name != "Constant":
@@ -119,15 +119,18 @@ class _Reader:
             stored = f"{node.op_type} of {bits} bits in blocks of {block}"
             return stand_ins.setdefault(stored, "q8_0" if bits > 6 else "q4_0")
         if not has_weights:
-            return _HALVES.get(self._type_of(node.input[0]))
+            return self._plain(operator.type_of(operator.typed_like))
         operands = node.input[0], node.input[operator.weights_at]
         a, b = (self._quantised.get(name, "") for name in operands)
         if node.op_type in INTEGER_PRODUCTS:
-            a, b = map(self._type_of, operands)
+            a, b = map(operator.type_of, operands)
         if node.op_type == "DynamicQuantizeMatMul":  # it quantises its first operand itself
             a = "uint8"
         if not b:
-            return _HALVES.get(self._type_of(operands[1]))
+            plain = self._plain(stored := operator.type_of(operands[1]))
+            if a:
+                stand_ins[f"{a} × {stored}"] = plain or "fp32"
+            return plain
         if "8" not in a or "8" not in b:
             nearest = "q8_0" if "8" in b else "mixed" if "16" in b else "q4_0"
             return stand_ins.setdefault(f"{b} weights", nearest)
@@ -135,6 +138,7 @@ class _Reader:
             stand_ins[f"{a} × {b}"] = "int8"
         return "int8"
 
-    def _type_of(self, name: str) -> str:
-        kind = self._shapes.types.get(name, onnx.TypeProto()).tensor_type.elem_type
-        return str(onnx.TensorProto.DataType.Name(kind)).lower()
+    def _plain(self, stored: str) -> str | None:
+        if stored not in (*_HALVES, "float", "undefined"):
+            self._model.stand_ins[f"{stored} values"] = "fp32"
+        return _HALVES.get(stored)

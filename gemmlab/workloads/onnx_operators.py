@@ -24,6 +24,13 @@ INTEGER_PRODUCTS = (
     *("MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul", "ConvInteger"),
     "QAttention",
 )
+#: The input whose type the output has, where that is not the first.
+_TYPED_LIKE = {
+    "EmbedLayerNormalization": 2,
+    "GatherBlockQuantized": 2,
+    "MatMulIntegerToFloat": 2,
+    "QAttention": 3,
+}
 #: ONNX Runtime's operators, each with the standard one that makes its shape from these inputs.
 _STANDARD: dict[str, tuple[str, Container[int]]] = {
     "FusedConv": ("Conv", (0, 1)),
@@ -44,12 +51,17 @@ class Operator:
     node: onnx.NodeProto
     shapes: Mapping[str, Sizes]
     constants: Mapping[str, Any]
+    types: Mapping[str, onnx.TypeProto]
 
     def has(self, place: int) -> bool:
         return any(self.node.input[place : place + 1])
 
     def input(self, place: int) -> Sizes:
         return self.shapes[self.node.input[place]]
+
+    def type_of(self, name: str) -> str:
+        kind = self.types.get(name, onnx.TypeProto()).tensor_type.elem_type
+        return str(onnx.TensorProto.DataType.Name(kind)).lower()
 
     def option(self, name: str, default: Any = None) -> Any:
         """Without a default it must be there."""
@@ -61,6 +73,10 @@ class Operator:
     @property
     def output(self) -> Sizes:
         return self.shapes[self.node.output[0]]
+
+    @property
+    def typed_like(self) -> str:
+        return str(self.node.input[_TYPED_LIKE.get(self.node.op_type, 0)])
 
     @property
     def weights_at(self) -> int:
@@ -124,6 +140,8 @@ def _packed_matmul(operator: Operator) -> Reading:
 def _convolution(operator: Operator) -> Reading:
     filters, *window = operator.input(operator.weights_at)
     groups = max(operator.option("group", 1), 1)
+    if min(operator.output) < 0:
+        raise ValueError("the window is larger than the picture")
     positions = math.prod(operator.output) // filters  # wherever the channels' axis is
     return Reading({"": GemmShape(positions, filters // groups, math.prod(window), groups)})
 
@@ -262,6 +280,14 @@ def _embedding(operator: Operator) -> Reading:
     return Reading(output=(*operator.input(0), operator.input(2)[-1]))
 
 
+def _quantised_embedding(operator: Operator) -> Reading:
+    """A table of bytes may hold several values in each."""
+    (*table, width), axis = operator.input(0), operator.option("gather_axis", 0)
+    is_bytes = operator.type_of(operator.node.input[0]) == "uint8"
+    table.append(width * 8 // operator.option("bits", 4) if is_bytes else width)
+    return Reading(output=(*table[:axis], *operator.input(1), *table[axis:][1:]))
+
+
 _READERS: dict[str, Callable[[Operator], Reading]] = {
     name: reader
     for reader, names in [
@@ -280,9 +306,11 @@ _READERS: dict[str, Callable[[Operator], Reading]] = {
         (_element_wise, "Gelu BiasGelu FastGelu QuickGelu RotaryEmbedding LayerNormalization"),
         (_element_wise, "SimplifiedLayerNormalization SkipSimplifiedLayerNormalization"),
         (_element_wise, "SkipLayerNormalization QLinearSigmoid QLinearLeakyRelu QLinearSoftmax"),
+        (_element_wise, "MoE QMoE"),
         (_recurrent, "DynamicQuantizeLSTM"),
         (_spectrogram, "STFT"),
         (_embedding, "EmbedLayerNormalization"),
+        (_quantised_embedding, "GatherBlockQuantized"),
     ]
     for name in names.split()
 }

@@ -58,7 +58,8 @@ class Shapes:
                 yield self._follow(node)
 
     def _follow(self, node: onnx.NodeProto) -> Operator:
-        operator, inputs = Operator(node, self.known, self.constants), list(_inputs(node))
+        operator = Operator(node, self.known, self.constants, self.types)
+        inputs = list(_inputs(node))
         inferred = self._inferred(standard_node(operator), inputs) or self._of_foreign(operator)
         earlier = [size for name in inputs for size in self.open_sizes.get(name, ())]
         for name in filter(None, node.output):
@@ -91,7 +92,7 @@ class Shapes:
                 found[name] = self._with_symbols(self._stated[name])
         with contextlib.suppress(LookupError, ValueError, ArithmeticError):
             if (output := read_operator(operator).output) is not None:
-                element = self.types[node.input[0]].tensor_type.elem_type
+                element = self.types[operator.typed_like].tensor_type.elem_type
                 # The fourth output of a normalisation with a skip connection is the sum before it.
                 names = node.output[::3] if "Skip" in node.op_type else node.output[:1]
                 found |= {name: helper.make_tensor_type_proto(element, output) for name in names}

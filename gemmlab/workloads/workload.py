@@ -188,7 +188,8 @@ class Workload:
 
     def __repr__(self) -> str:
         shown = self.layers[:_MOST_PRINTED]
-        lines = [f"{sum(self.counts):,} layers, {len(self):,} of them different"]
+        total = sum(self.counts)
+        lines = [f"{total:,} layers, {len(self):,} of them different" if total > 1 else "1 layer"]
         rows = [(f"{x.count:,} ×", x.title, layer_name(x.names)) for x in shown]
         lines += aligned(rows, right=[0])
         if len(self) > len(shown):

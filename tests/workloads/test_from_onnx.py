@@ -178,6 +178,42 @@ HEADS = ["5×7×8, batch of 8", "5×8×7, batch of 8"]
         ),
         ("float16[4,6] x, float16[6,5] w", "y = MatMul (x, w)", ["4×5×6 in mixed"]),
         (
+            "float16[1,8,4,4] x",
+            "y = GlobalMaxPool (x)",
+            ["max of 1×8×4×4 over axis 2, 3 in mixed"],
+        ),
+        (
+            "int32[1,5] i, float16[9,16] e, float16[16] g, float16[16,48] w",
+            'a, m = com.microsoft.EmbedLayerNormalization (i, "", e, e, "", g, g) '
+            "y = com.microsoft.Attention <num_heads=2> (a, w)",
+            ["5×48×16 in mixed", "5×5×8, batch of 2 in mixed", "5×8×5, batch of 2 in mixed"],
+        ),
+        (
+            "uint8[4,6] x, int8[6,4] w, float16 s",
+            "a = com.microsoft.MatMulIntegerToFloat (x, w, s, s) y = MatMul (a, a)",
+            ["4×4×6 in int8", "4×4×4 in mixed"],
+        ),
+        (
+            "int8[4,6,1,1] x, int8[6,5] w, float s",
+            "a = DequantizeLinear (x, s) b = DequantizeLinear (w, s) f = Flatten (a) "
+            "y = Gemm (f, b)",
+            ["4×5×6 in int8"],
+        ),
+        *(
+            (
+                f"int64[1,5] i, {table} e, float[9,2] s, float[5,4] r, float[64,3] w",
+                "a = com.microsoft.GatherBlockQuantized <block_size=32> (e, i, s) "
+                "b = com.microsoft.QMoE (a, r) y = MatMul (b, w)",
+                ["5×3×64"],
+            )
+            for table in ("uint4[9,64]", "uint8[9,32]")
+        ),
+        (
+            "float[1,4,2,2] x, float[8,4,5,5] w, float[8,4,1,1] v",
+            "too_large = Conv (x, w) y = Conv (x, v)",
+            ["4×8×4"],
+        ),
+        (
             "float[2,6,5,5] x, float[6,4,3,3] w",
             "y = ConvTranspose <group=2, strides=[2,2]> (x, w)",
             ["50×36×3, batch of 2"],
@@ -232,6 +268,22 @@ def test_onnx_runtimes_own_quantisers_tell_their_types(path, a, b, stand_ins):
     )
     inputs = f"float[4,6] x, float[6,5] w, float s, {a} zx, {b} zw"
     assert read(path, inputs, f"{body} y = MatMul (dx, dw)").stand_ins == stand_ins
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "stored"),
+    [
+        ("double[4,4] x", "y = MatMul (x, x)", "double values"),
+        ("int32[4,4] x", "y = MatMul (x, x)", "int32 values"),
+        (
+            "int8[4,4] w, float s, float[4,1] x",
+            "a = DequantizeLinear (w, s) y = MatMul (a, x)",
+            "int8 × float",
+        ),
+    ],
+)
+def test_what_is_only_timed_as_float32_is_named(path, inputs, body, stored):
+    assert read(path, inputs, body).stand_ins == {stored: "fp32"}
 
 
 @pytest.mark.parametrize(
