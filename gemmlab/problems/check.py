@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from gemmlab.formats import FLOAT16
+from gemmlab.formats import FLOAT16, INT32
 from gemmlab.problems.reference import Cells, Reference, Tolerance
 from gemmlab.support.arrays import Array, rounded
 
@@ -67,6 +67,8 @@ def judge(output: Array, tolerance: Tolerance) -> Check:
     reference, flat = tolerance.reference, output.reshape(-1)
     if not flat.size:
         return Check("pass", "the result is empty, as it should be", 0.0, 0.0)
+    if reference.refusal:  # an error would be that of the few cells which are left finite
+        return Check("fail", reference.refusal)
     ratios = np.empty(flat.size, np.float32)
     squared_error = widest_bound = 0.0
     for start in range(0, flat.size, _CHUNK):
@@ -83,8 +85,6 @@ def judge(output: Array, tolerance: Tolerance) -> Check:
         storage_error=reference.storage_error,
     )
 
-    if reference.refusal:
-        return verdict("fail", reference.refusal)
     suspects = np.flatnonzero(ratios > 1)
     if suspects.size:
         errors, worst = cell_errors(flat[suspects], reference.value[suspects]), ratios[suspects]
@@ -213,6 +213,8 @@ def _cells_that(count: int, total: int, singular: str, plural: str) -> str:
 
 def _digits_lost(tolerance: Tolerance, relative_error: float) -> str:
     sums, result = tolerance.precision.sums, tolerance.precision.result
+    if sums == INT32:
+        return "int32 sums are exact, so the kernel rounds on the way, as sums in floats do"
     available = round(min(sums.digits, result.digits) * math.log10(2), 1)
     kept = min(max(0.0, -math.log10(max(relative_error, 1e-300))), available)
     advice = " ('mixed' sums in float32)" if sums == FLOAT16 else ""

@@ -4,6 +4,7 @@ Every term is a whole number of some power of two, the probe's unit, and no part
 the mantissa, whatever the order. No value is subnormal, since a driver may flush those to zero.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -34,7 +35,7 @@ _LEAST_NORMAL_HALF = FLOAT16.least_normal
 
 _MISPLACED = "a term is dropped, repeated or misplaced"
 _CANCELLING = "cancelling", "the sums are narrower than float32"
-_SCALE = "scale", "a value is multiplied by the scale of another block, row or column"
+_SCALE = "scale", "a scale is left out, or is that of another block, row or column"
 _DIGITS = "last-digit", "values lose low bits, to a narrower type or a product left out"
 _RANGE = "range", "small or large values are lost, as in a type of shorter range"
 _SMALL = "small-value", "small values or low bits are lost, as in an integer or fixed-point sum"
@@ -242,22 +243,25 @@ class _CodeDraw(_Draw):
         a, b = self._codes(*self._sides[0], self._unit), self._codes(*self._sides[1])
         name, suspect = "±1", _MISPLACED
         if any(each.codes for _, each in self._sides):
-            name, suspect = "every-code", f"{suspect}, or a code is decoded wrongly"
+            name, suspect = "every-code", f"{suspect}, or a code or its scale is read wrongly"
         return ProbeOperands(a, b, name, suspect, self._unit, self._unit)
 
     def sharper(self, premultiplied: bool) -> Iterator[ProbeOperands]:
-        for order in (1,) if premultiplied else (1, -1):
-            own, other = self._sides[::order]
-            for first, second, label in self._stressing(own, other):
+        # Both factors' scales come first, since the other probes count on them.
+        orders = (1,) if premultiplied else (1, -1)
+        for probes, order in itertools.product((self._scaling, self._stressing), orders):
+            for first, second, label in probes(*self._sides[::order]):
                 left, right = (first, second)[::order]
                 yield ProbeOperands(left, right, *label, addend_unit=0.0)
+
+    def _scaling(self, own: Side, other: Side) -> Iterator[tuple[Array, Array, Label]]:
+        if own[1].block != 1:
+            scaled = self._codes(*own, self._unit * _differing_scales(*own))
+            yield scaled, self._codes(*other), _SCALE
 
     def _stressing(self, own: Side, other: Side) -> Iterator[tuple[Array, Array, Label]]:
         """The probes that are hard on the factor `own`."""
         (shape, format), precision = own, self._precision
-        if format.block != 1:
-            scaled = self._codes(*own, self._unit * _differing_scales(*own))
-            yield scaled, self._codes(*other), _SCALE
         # The digits of a sum that the other factor's codes leave free.
         room = precision.sums.digits - max(len(other[1].codes) - 1, 0).bit_length()
         if format.is_float and room > 1:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.typing import LineStyleType
 
 from gemmlab.jobs.trial import Trial
+from gemmlab.kernels.catalogue import variants
 from gemmlab.problems import PRECISIONS
 from gemmlab.studies import wording
 from gemmlab.studies.ranking import winners
@@ -151,8 +152,11 @@ def _draw_point(
 
 def _keys(points: Sequence[Trial], theme: Theme) -> list[Artist]:
     used = {trial.config.precision for trial in points if not trial.problem.has_own_types}
+    # A user's kernel is named after its coarser factor, and may store the rest as it likes.
+    built_in = {each.name for each in variants()}
+    own = {trial.config.precision for trial in points if trial.config.variant not in built_in}
     keys: list[Artist] = [
-        key(f"{name}: {each.summary}", *PRECISION_MARKS[name][:2], ms=5.5)
+        key(name if name in own else f"{name}: {each.summary}", *PRECISION_MARKS[name][:2], ms=5.5)
         for name, each in PRECISIONS.items()
         if name in used
     ]
