@@ -22,6 +22,7 @@ def misreadings(name: str, format: Format) -> Iterator[tuple[str, Change, Change
     unit = "block" if format.block else "row" if name == "A" else "column"
     of_scales: dict[str, Change] = {
         f"The codes of {name} are not multiplied by their scales.": np.ones_like,
+        f"The codes of {name} are divided by their scales, not multiplied.": np.reciprocal,
         f"Each {unit} of {name} takes the scale of the next one.": lambda s: _shifted(s, 1),
         f"Each {unit} of {name} takes the scale of the one before.": lambda s: _shifted(s, -1),
         f"Every {unit} of {name} takes the very first scale.": lambda s: np.full_like(s, s.flat[0]),
@@ -29,6 +30,10 @@ def misreadings(name: str, format: Format) -> Iterator[tuple[str, Change, Change
     if format.block:
         text = f"All blocks along k of {name} take the scale of the first of them."
         of_scales[text] = lambda s: np.broadcast_to(s[..., :1, :], s.shape)
+        text = f"The two bytes of a scale of {name} are read as an integer, but are a half."
+        of_scales[text] = lambda s: s.view(np.uint16)
+    if len(format.codes) == 16:
+        of_scales[f"The scales of {name} lose their signs, and may be negative."] = np.abs
     for text, change in of_scales.items():
         yield text, unchanged, change
 
@@ -45,6 +50,9 @@ def _of_nibbles(name: str) -> dict[str, Change]:
         f"A whole byte of {name} is taken as one value, but {order} Then {zero}": _whole_bytes,
         f"The zero point of {name} is not subtracted: {zero}": lambda c: c + 8,
         f"The zero point of {name} is taken to be 7: {zero}": lambda c: c + 1,
+        f"The zero point of {name} is subtracted in unsigned numbers, which wrap round below 0.": (
+            lambda c: c % 2**32
+        ),
         f"The nibbles of {name} are read as signed numbers: {zero}": lambda c: c % 16 - 8,
     }
 

@@ -134,6 +134,9 @@ def _of_code(inquiry: Inquiry, hints: list[Hint], causes: set[str]) -> None:
         hints[0] = replace(hints[0], option=cleared.option)
     if mended or told or not is_repeatable:
         return
+    if padded := limitations.whole_blocks(inquiry):
+        hints.insert(0, padded)
+        return
     lacks_a_guard = any(hint.cause == "surplus items" for hint in hints)
     wrong_cell = misread(trace, inquiry.own.output) if trace and causes <= {"overrun"} else None
     if not hints:

@@ -1,4 +1,4 @@
-"""Kernels that are right within limits: of a narrow type, or of a power of two."""
+"""Kernels that are right within limits: of a narrow type, a power of two, or whole blocks."""
 
 import operator
 import re
@@ -11,6 +11,7 @@ from gemmlab.diagnosis.inquiry import Attempt, Inquiry
 from gemmlab.diagnosis.traced import unread_inputs
 from gemmlab.languages.text import code_of, mentions
 from gemmlab.planning.blueprint import Tensor
+from gemmlab.problems import Gemm
 from gemmlab.problems.summation import Summation
 from gemmlab.support.arrays import Array
 from gemmlab.support.wording import joined
@@ -101,6 +102,24 @@ def power_of_two(inquiry: Inquiry) -> Hint | None:
             )
             return inquiry.hint_at("power of two", text, None if steps[1:] else steps[0].end())
     return None
+
+
+def whole_blocks(inquiry: Inquiry) -> Hint | None:
+    """ggml's own kernels count on a K that its blocks divide."""
+    precision, noise = inquiry.job.precision, inquiry.on_noise
+    name, format = ("A", precision.a) if (precision.a.block or 1) > 1 else ("B", precision.b)
+    if not noise or noise.check.ok or not isinstance(problem := noise.job.problem, Gemm):
+        return None
+    whole, rest = divmod(problem.k, block := format.block or 1)
+    attempt = inquiry.attempt(problem=problem.shortened(whole * block)) if whole and rest else None
+    if not attempt or not attempt.is_right:
+        return None
+    text = (
+        f"It is right where K is {whole * block:,}, a multiple of {block}. With K = {problem.k:,}, "
+        f"each {'row' if name == 'A' else 'column'} of {name} is padded with zeros to "
+        f"{whole + 1:,} whole blocks."
+    )
+    return Hint("whole blocks", text, "tried")
 
 
 def _widened(half_type: str) -> str:

@@ -97,6 +97,8 @@ class Factor:
             at = step * cell[1] + strides[0] * cell[self.picked_by] + along
             if at[-1] < memory.size:
                 row[:] = memory[at]
+        if self.format.codes:
+            found *= self._lines([each[..., 0] for _, each in self._quantised], cells)
         return found
 
     def _lines(self, arrays: Sequence[Array], cells: Cells) -> Array:
@@ -175,13 +177,14 @@ class Sums:
         return list(distinct.values())
 
     def readings(self, factor: Factor) -> Ways:
-        """The ways to unpack it, or every pair of strides that the problem's sizes make."""
+        """The ways to unpack it, and every pair of strides that the problem's sizes make."""
         ways: Ways = [(None, factor.right)]
         name, lines, depth = factor.name, factor.lines, factor.depth
         if factor.format.codes:
             for text, codes, scales in misreadings(name, factor.format):
                 ways.append((Mistake("decoding", text), partial(factor.decoded, codes, scales)))
-            return ways
+            if factor.format.block:
+                return ways
         if factor.format == SPLIT:
             text = f"Only the high halves of {name} count: the product of its low ones is missing."
             ways.append((Mistake("decoding", text), factor.high_halves))
