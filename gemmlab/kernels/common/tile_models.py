@@ -110,7 +110,7 @@ class Model(msgspec.Struct, omit_defaults=True, kw_only=True):
     scattered: float = 0
     #: More for a byte to leave the cache, once for all the groups that want it.
     first_read: float = 0
-    #: The share more that loads take on a full GPU, where neither operand is narrow enough to share.
+    #: The share more that loads take on a full GPU, where both operands are too wide to share.
     crowded: float = 0
     #: A line that only one group reads is kept in one half of the cache: the room that this saves.
     unshared: float = 0
