@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gemmlab.formats import FLOAT16, FLOAT32, INT32, SPLIT
+from gemmlab.formats import FLOAT16, FLOAT32, INT8, INT32, SPLIT
 from gemmlab.problems.drift import honest_drift
 from gemmlab.problems.precision import Precision
 from gemmlab.support.arrays import Array
@@ -97,7 +97,8 @@ class Tolerance:
         """The most that any term goes through on its way into the sum."""
         if self.precision.sums == INT32:
             return _ROUNDINGS_OF_AN_INTEGER_SUM
-        return self.reference.terms * (3 if self.precision.a == SPLIT else 1)
+        scales = (self.precision.a, self.precision.b).count(INT8) if self.reference.terms else 0
+        return self.reference.terms * (3 if self.precision.a == SPLIT else 1) + scales
 
     @property
     def _underflow(self) -> float:

@@ -52,6 +52,13 @@ def test_each_operand_has_its_own_format(source, formats, precision):
     assert (run.check.status, run.config.precision) == ("pass", precision), run.check
 
 
+@pytest.mark.parametrize("k", [1, 2])
+def test_a_scale_of_int8_weights_is_one_more_rounding(k):
+    term, scales = "A[m * K + k] * (B[k * N + n] * B_scales[n])", ", __global const float *B_scales"
+    kernel = custom(product("float", "char", term, more=scales), formats={"B": "int8"})
+    assert gemmlab.run(Gemm.random(60, 70, k), kernel).check.status == "pass"
+
+
 def test_a_wrong_zero_point_fails():
     assert not gemmlab.run(
         PROBLEM, custom(Q4_0.replace("- 8", "- 7"), formats={"B": "q4_0"})
