@@ -20,9 +20,8 @@ from gemmlab.diagnosis.habits import behind_compile_error, behind_wrong_result
 from gemmlab.diagnosis.traced import from_findings, hint_of, of_faults
 from gemmlab.errors import CompileError, ConfigError, DeviceError, GemmlabError, TimedOutError
 from gemmlab.jobs.job import Job, prepare
-from gemmlab.launches.clues import Clues
-from gemmlab.launches.harness import merged
 from gemmlab.own import custom
+from gemmlab.own.binding import ample_local_memory
 from gemmlab.planning.variant import Variant
 from gemmlab.problems.check import error_ratios
 from gemmlab.runs.run import Run, diagnosis_of, job_of, run_job
@@ -125,8 +124,8 @@ def grade(name: str | Exercise, source: Text, *, include: Sequence[Path] = ()) -
         make = partial(custom, text if "\n" in text else text + "\n", name=exercise.name)
         kernel = make(**options)
         # A host would size dynamic local memory to suit the kernel, and an answer has no host.
-        if (ample := Clues(kernel.program).known)["arguments"]:
-            kernel = make(**merged(options, ample))
+        if ample := ample_local_memory(kernel.program):
+            kernel = make(**options | {"arguments": {**(options.get("arguments") or {}), **ample}})
         if not any(map(kernel.supports, devices())):
             api = APIS[kernel.backends[0]].title
             reason = f"There is no {api} device here, so do the exercise in another language."

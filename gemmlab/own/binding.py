@@ -14,6 +14,7 @@ from gemmlab.own.user_source import UserSource
 
 Bound = dict[Declared, Given]
 TEXELS = {"rgba32f": "float32", "r32f": "float32", "rgba16f": "float16", "r16f": "float16"}
+_AMPLE_BYTES = 16 << 10
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,14 @@ def unbound(entry: Entry, bound: Mapping[Declared, object]) -> list[Declared]:
         and slot.names != ("first_group",)
         and not is_view(slot, bound)
     ]
+
+
+def ample_local_memory(program: UserSource) -> dict[str, int]:
+    """As `arguments`: room enough in each local array whose size is left to a host."""
+    entry = program.reading.entry
+    told = as_told(entry, program.options.arguments)
+    unsized = (slot for slot in entry.slots if slot.form == "local" and slot not in told)
+    return {name_for(entry, slot): _AMPLE_BYTES // slot.count for slot in unsized}
 
 
 def unset_members(entry: Entry, bound: Mapping[Declared, object]) -> list[Declared]:
