@@ -151,6 +151,12 @@ def test_a_template_is_tuned_by_its_arguments():
     ("more", "options", "instance"),
     [
         ("", {"entry": "tiled<half, 2 * 4>"}, "tiled<half, 8, false>"),
+        (
+            "template __global__ void tiled<half, 4>(const half *, const half *, float *, "
+            "size_t, int, int);",
+            {},
+            "tiled<half, 4, false>",
+        ),
         ("", {"defines": {"T": "float", "TILE": 4, "PAD": 1}}, "tiled<float, 4, true>"),
         ("#define REAL float\n", {"entry": "tiled<REAL, 4>"}, "tiled<float, 4, false>"),
         (

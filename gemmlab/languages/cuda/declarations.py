@@ -37,6 +37,7 @@ _OVERLOADED = re.compile(
     r"__\w+|atomic\w+|make_\w+|all|any"
     r"|(?:f?(?:min|max|abs)|r?sqrt|exp|log|pow|tanh|round|ceil|floor|norm)f?"
 )
+_INSTANTIATION = re.compile(r"\btemplate\s+__global__\s+void\s+$")
 _WIDEST_CELL = 16
 
 
@@ -153,10 +154,11 @@ class _Kernel:
         return found
 
     def _host_arguments(self) -> tuple[list[str], int]:
-        """The template's arguments in the first launch that has some, and the place of that."""
+        """The template's arguments in its first launch or instantiation, and the place of that."""
         for found in re.finditer(rf"\b{self._short_name}\s*(?=<[^<])", self._code):
             arguments, end = angled(self._code, found.end())
-            if self._code[end:].lstrip().startswith("<<<"):
+            is_launch = self._code[end:].lstrip().startswith("<<<")
+            if is_launch or _INSTANTIATION.search(self._code, 0, found.start()):
                 return arguments, end
         return [], len(self._code)
 
