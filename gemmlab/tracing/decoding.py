@@ -38,9 +38,8 @@ def decode(index: int, orders: Orders, report: Report, counted: Report) -> Trace
     is_access = of_kind("load", "store", "atomic")[events.site] & ~is_value
     is_access &= events.size > 0  # or else it met an image's border, which is no memory
     is_violation = checks[events.site] | is_late
-    is_only_checked = np.array([site.is_only_checked for site in kernel.sites], bool)[events.site]
-    is_violation |= is_only_checked & events.outside
-    is_access &= ~is_only_checked
+    is_by_warp = np.array([site.is_by_warp for site in kernel.sites], bool)[events.site]
+    is_violation |= is_by_warp & events.outside
     for number, memory in enumerate(arrays):
         if memory.space == Space.IMAGE:
             texels = is_access & (events.array == number)
@@ -59,9 +58,11 @@ def decode(index: int, orders: Orders, report: Report, counted: Report) -> Trace
         kernel.rules,
         kernel.sites,
         arrays,
-        events=events[is_access & ~is_violation],
+        events=events[is_access & ~is_violation & ~is_by_warp],
+        with_fragments=events[is_access & ~is_violation] if is_by_warp.any() else None,
         waits=events[np.flatnonzero(barriers[events.site])],
         warp_waits=events[np.flatnonzero(of_kind("warp barrier")[events.site])],
+        absences=events[np.flatnonzero(of_kind("absent lane")[events.site])],
         returns=events[np.flatnonzero(of_kind("return")[events.site])],
         violations=events[np.flatnonzero(is_violation)],
         checked_groups=len(counted.summaries),

@@ -22,7 +22,8 @@ Then come the records, each item's in its own order, so that no atomics are need
 
 In place of an offset, a barrier has a bit for each space that it does not order. A warp's barrier
 has a number that the lanes which meet at it share, and as its size the width of their aligned tile.
-A subgroup's barrier has the number of the subgroup.
+A subgroup's barrier has the number of the subgroup. A shuffle from an absent lane has that lane,
+plus 32 times its own line in the compiled text.
 Last comes the legend of a kernel whose sites only a run shows, which its language reads.
 """
 

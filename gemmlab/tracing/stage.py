@@ -109,8 +109,12 @@ class TracedStage:
     sites: tuple[Site, ...] = ()
     memories: tuple[Memory, ...] = ()
     events: Events = field(default_factory=Events.none)
+    #: Those and the accesses of whole warps, if there are any. Their lanes are the emulation's.
+    with_fragments: Events | None = None
     waits: Events = field(default_factory=Events.none)
     warp_waits: Events = field(default_factory=Events.none)
+    #: Shuffles from lanes that take no part, which are harmless if the value is not used.
+    absences: Events = field(default_factory=Events.none)
     #: Each `return` that ended an item of a kernel with barriers.
     returns: Events = field(default_factory=Events.none)
     #: Indices out of range, unset variables, and private or constant arrays left by a pointer.

@@ -2,17 +2,20 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from gemmlab.errors import ConfigError
+from gemmlab.errors import ConfigError, DeviceError
 from gemmlab.jobs.job import Job
 from gemmlab.languages.rewriting.instrumented import Switches
 from gemmlab.support.arrays import Array
 from gemmlab.support.sizes import whole_number
 from gemmlab.tracing.counting import BANKS, WARP
 from gemmlab.tracing.faults import find_faults
+from gemmlab.tracing.faults.barriers import absent_lanes
 from gemmlab.tracing.recording import Recorder, Recording
 from gemmlab.tracing.result import Trace, subject_of
 from gemmlab.tracing.stage import Finding
@@ -61,6 +64,8 @@ def trace_job(
         if not unset:
             raise UnfaithfulError(job, differing[0])
     matches = True if plain and not differing else None
+    if not (grave or unset):
+        unset = _absent_lane(recorder, recording, job)
     kept = replace(job, cancel=None)
     return Trace(kept, recording.stages, (*unset, *faults), matches, int(warp), int(banks))
 
@@ -86,10 +91,8 @@ def outside_reads_reach_result(trace: Trace) -> bool | None:
             return None
     recorder = Recorder(trace.job)
     recorder.follow(trace.stages)
-    outputs = [each.name for each in trace.job.blueprint.with_role("output")]
     runs = (recorder.written_with(Switches(replaces_outside=True), each) for each in _REPLACEMENTS)
-    first = next(runs)
-    return not all(_agree(trace.job, n, run[n], first[n]) for run in runs for n in outputs)
+    return _outputs_vary(trace.job, next(runs), runs)
 
 
 def _unset_variable(recorder: Recorder, recording: Recording, job: Job) -> tuple[Finding, ...]:
@@ -115,6 +118,33 @@ def _unset_variable(recorder: Recorder, recording: Recording, job: Job) -> tuple
     return (stage.finding("unset", "private", message, name, line),)
 
 
+def _absent_lane(recorder: Recorder, recording: Recording, job: Job) -> tuple[Finding, ...]:
+    """The first shuffle from a lane that takes no part whose value changes an output, if any."""
+    found: dict[int, Finding] = {}
+    for stage in recording.stages:
+        found = absent_lanes(stage) | found
+    lines = sorted(found)
+
+    def matters(line: int) -> bool:
+        run = partial(recorder.written_with, Switches(replaces_lanes=line))
+        zeros = run(0)
+        # A kernel that keeps something from one launch to the next varies by itself.
+        varies = _outputs_vary(job, zeros, map(run, _REPLACEMENTS[1:3]))
+        return varies and not _outputs_vary(job, zeros, [run(0)])
+
+    with suppress(DeviceError):  # such a value may make a loop endless
+        if lines and matters(lines[-1]):
+            return (found[lines[bisect_left(lines[:-1], True, key=matters)]],)
+    return ()
+
+
+def _outputs_vary(
+    job: Job, first: Mapping[str, Array], runs: Iterable[Mapping[str, Array]]
+) -> bool:
+    outputs = [each.name for each in job.blueprint.with_role("output")]
+    return not all(_agree(job, n, run[n], first[n]) for run in runs for n in outputs)
+
+
 def _nans(job: Job, written: Mapping[str, Array]) -> int:
     """Those that a kernel has stored: cells that nobody wrote hold a NaN of all ones."""
     return sum(
@@ -125,9 +155,9 @@ def _nans(job: Job, written: Mapping[str, Array]) -> int:
 
 
 def _is_repeatable(recording: Recording) -> bool:
-    """Not with atomics, whose order varies, or where a race may lie in what ran untraced."""
+    """Not with atomics, whose order may vary, or where a race may lie in what ran untraced."""
     return not any(
-        any(site.kind == "atomic" for site in stage.sites)
+        (any(site.kind == "atomic" for site in stage.sites) and not stage.rules.has_one_order)
         or stage.gaps
         or stage.excerpt
         or stage.groups.size < stage.checked_groups == stage.group_count

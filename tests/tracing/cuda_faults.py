@@ -18,6 +18,10 @@ int me = threadIdx.x, i = blockIdx.x * 64 + me; __shared__ float s[64]; __shared
 """
 _STEP = "float t = s[me + k]; __syncwarp(); s[me] += t; __syncwarp();"
 _TILE = "auto tile = cg::tiled_partition<8>(cg::this_thread_block());"
+_RAGGED = (
+    "float v = y[i] = x[i]; if (me % 32 >= 20) return; "
+    "for (int k = 16; k; k /= 2) { float w = __shfl_down_sync(~0u, v, k);"
+)
 
 RIGHT = [
     "s[me] = x[i]; | y[i] = s[63 - me];",
@@ -34,6 +38,10 @@ RIGHT = [
     "if (me % 4 == 0) *(float4 *)(y + i) = make_float4(x[i], 1, 2, 3);",
     "float sum; for (int k = 0; k < 3; k++) sum = k ? sum + x[k] : 0; y[i] = sum;",
     "for (int k = 0; k < 4; k++) { if (me & 1) continue; s[me] = k; } | y[i] = s[me & ~1];",
+    f"{_RAGGED} if (me % 32 + k < 20) v += w; }} if (me % 32 == 0) y[i] = v;",
+    f"{_RAGGED} v = w; }}",
+    "float top; for (int k = 0; k < 3; k++) top = k ? fmaxf(top, x[k]) : x[0]; y[i] = top;",
+    "struct One { float x = 1; }; One a; dim3 b; int k; k = 1; y[i] = x[i] * a.x * b.x * k;",
 ]
 #: The kind, the cause, the line of the body, and some words of the message.
 WRONG = {
@@ -97,6 +105,22 @@ WRONG = {
         "lane 28 of its warp, but the mask 0xfffffff leaves it out",
     ),
     "y[i] = x[i];\nif (i == 127) __syncwarp(0);": ("other", "mask", 2, "of block (1, 0, 0)"),
+    **{
+        f"{_RAGGED} v = {total}; }} if (me % 32 == 0) y[i] = v;": (
+            "other",
+            "absent lane",
+            1,
+            "thread (4, 0, 0) of block (0, 0, 0) shuffles from lane 20, which takes no part",
+        )
+        for total in ("v + w", "fmaxf(v, w)", "fminf(v, w)")
+    },
+    "y[i] = x[i]; if (me >= 16) return; __shfl_sync(0xffff, me, 16);\n"
+    "y[i] += __shfl_sync(0xffff, me, 17);\n__shfl_sync(0xffff, me, 18);": (
+        "other",
+        "absent lane",
+        2,
+        "lane 17",
+    ),
     "s[0] = x[i]; | y[i] = s[0];": ("race", "write-write", 1, "both write s[0]"),
     "if (me == 0) tally = 0; | \ntally++; | y[i] = tally;": (
         "race",
@@ -129,6 +153,15 @@ WRONG = {
         "private",
         1,
         "the variable sum",
+    ),
+    **dict.fromkeys(
+        (
+            "int v;\nv += me; y[i] = x[i]; atomicAdd(n, v);",
+            "typedef float real; real v[2];\nv[0] = 0; y[i] = x[i] + v[me & 1];",
+            "float v;\nv = fmaxf(v, x[i]); y[i] = v;",
+            "float v;\nv = min(-x[i], v); y[i] = -v;",
+        ),
+        ("unset", "private", 1, "the variable v"),
     ),
     "if (i < 120) y[i] = x[i];": ("unset", "never", 1, "no thread writes 8 of the 128"),
 }

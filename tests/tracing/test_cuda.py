@@ -143,6 +143,48 @@ __global__ void each(const float *x, float *y) {
     assert [(each.kind, each.line) for each in seen.findings] == [("overrun", 6)]
 
 
+def test_an_absent_lane_is_not_blamed_for_what_a_kernel_keeps_between_launches():
+    source = """__device__ int launches;
+__global__ void each(float *y) { __shfl_down_sync(~0u, 1, 1); y[0] = launches++; }"""
+    kernel = custom(source, kind="call", grid=(1,), local_size=1)
+    assert sanitize(Call({}, expect={"y": np.ones(1, np.float32)}), kernel) == []
+
+
+FRAGMENTS = """#include <mma.h>
+using namespace nvcuda::wmma;
+__global__ void each(const float *x, float *y) {
+    __shared__ float s[256];
+    fragment<accumulator, 16, 16, 16, float> tile, sum;
+    fill_fragment(sum, 0);
+    for (int i = threadIdx.x; i < 256; i += 64) s[i] = x[i];
+    __syncthreads();
+    load_matrix_sync(tile, s, 16, mem_row_major);
+    for (int e = 0; e < tile.num_elements; e++) sum.x[e] += tile.x[e];
+    store_matrix_sync(y + threadIdx.x / 32 * 256, sum, 16, mem_row_major);
+}"""
+
+
+@pytest.mark.parametrize(
+    ("change", "expected", "words"),
+    [
+        (("", ""), [], ""),
+        (
+            ("__syncthreads", "__syncwarp"),
+            [("race", (7, 9))],
+            "(or another lane of its warp) reads",
+        ),
+        (("32 * 256", "32 * 128"), [("race", (11,))], "both write y[128]"),
+        (("fill_fragment(sum, 0);", ""), [("unset", (5,))], "the variable sum"),
+    ],
+)
+def test_faults_with_fragments(change, expected, words):
+    x = np.arange(256, dtype=np.float32)
+    kernel = custom(FRAGMENTS.replace(*change), kind="call", grid=(1,), local_size=64)
+    findings = sanitize(Call({"x": x}, expect={"y": np.tile(x, 2)}), kernel)
+    assert [(each.kind, each.lines) for each in findings] == expected
+    assert all(words in each.message for each in findings)
+
+
 def test_a_race_is_found_where_dynamic_shared_memory_ends_within_a_wider_cell():
     source = """extern __shared__ float4 wide[];
 __global__ void each(float *y) {

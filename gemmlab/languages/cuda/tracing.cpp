@@ -21,7 +21,7 @@
 
 extern "C" uint3 blockDim, gridDim;
 // The switches, which the kernel's own text defines.
-HOOK const unsigned gemmlab_most_iterations;
+HOOK const unsigned gemmlab_most_iterations, gemmlab_replaces_lanes;
 
 namespace {
 
@@ -386,6 +386,11 @@ void on_warp_sync(unsigned mask, void *code) {
     put(in_loops(site_at(uintptr_t(code), "warp_barrier") | (is_tile ? width : WARP) << 16, meeting.number));
 }
 
+unsigned long long on_absent_lane(int source, int line, void *code) {
+    if (me->summary) put({uint32_t(site_at(uintptr_t(code), "absent_lane")), uint32_t(line * WARP + source)});
+    return unsigned(line) <= gemmlab_replaces_lanes ? uint32_t(orders[2]) * 0x100000001 : 0;
+}
+
 void on_atomic(void *address, int bytes, const char *name, void *code) {
     if (Array *array = room_of(address)) record_access(*array, (char *)address, bytes, bytes, "atomic", name, uintptr_t(code));
     else if (me->summary) site_at(uintptr_t(code), "atomic", name);
@@ -437,4 +442,5 @@ void on_finish() {
 }  // namespace
 
 extern "C" const GemmlabObserver gemmlab_observer = {
-    on_launch, on_shared, on_block, on_resume, on_barrier, on_warp_sync, on_atomic, on_misaligned, on_exit, on_finish};
+    on_launch, on_shared, on_block, on_resume, on_barrier, on_warp_sync, on_absent_lane, on_atomic,
+    on_misaligned, on_exit, on_finish};

@@ -38,20 +38,22 @@ _RULES = Rules(
     item_id="{local_id} of block {group_id}",
     warp_barrier="__syncwarp()",
     exits_arrive=True,
+    has_one_order=True,
     unaligned="a GPU refuses that, so pad the rows or use a narrower type there",
 )
 _PREAMBLE = f"""{SWITCHES}
 extern "C" const unsigned gemmlab_most_iterations = GEMMLAB_CUTS * GEMMLAB_MOST_ITERATIONS;
-extern "C" void gemmlab_returns(), gemmlab_poison(volatile void *, size_t, bool);
+extern "C" const unsigned gemmlab_replaces_lanes = GEMMLAB_REPLACES_LANES;
+extern "C" void gemmlab_returns(), gemmlab_poison(const volatile void *, size_t, int, unsigned);
 extern "C" void *__tsan_memcpy(void *, const void *, size_t), *__tsan_memset(void *, int, size_t);
 namespace std {{ using ::__tsan_memcpy, ::__tsan_memset; }}
 #undef memcpy
 #undef memset
 #define memcpy __tsan_memcpy
 #define memset __tsan_memset
-#define GEMMLAB_POISON(name, number) \\
-    if (!__builtin_is_constant_evaluated()) \\
-        gemmlab_poison(&name, sizeof name, GEMMLAB_POISONS(number));
+#define GEMMLAB_POISON(name, number, bits) \\
+    if (!__builtin_is_constant_evaluated()) gemmlab_poison(__builtin_addressof(name), \\
+        sizeof name, gemmlab::number_bytes<decltype(name)>, GEMMLAB_POISONS(number) ? bits : 0);
 """
 _RECORDER = ("tracing.cpp", "tracing_hooks.cpp")
 #: As in tracing.cpp.
@@ -135,7 +137,7 @@ class _Compiled(Instrumented):
             gap = Gap(self.filename, line, "threads that left an array here were stopped")
         elif kind in ("load", "store") and any(each.file == _MATRICES for each in stack):
             reason = "only the hardware knows which thread reaches which cell of a fragment"
-            site, gap = replace(site, is_only_checked=True), Gap(self.filename, line, reason)
+            site, gap = replace(site, is_by_warp=True), Gap(self.filename, line, reason)
         elif kind in ("load", "store") and int(array) < len(arrays):
             site = replace(site, code=_access(site.code, arrays[int(array)].name, kind))
         return site, gap
@@ -160,10 +162,10 @@ def instrument(
     def own_line(number: int) -> int:
         return place[1] if (place := source.origin(number))[0] == filename else line
 
-    unset = list(_unset_floats(code))
+    unset = list(_unset_variables(code))
     edits = [
-        (end, end, f" GEMMLAB_POISON({name}, {number})")
-        for number, (name, _, end) in enumerate(unset)
+        (end, end, f" GEMMLAB_POISON({name}, {number}, {bits:#x})")
+        for number, (name, _, end, bits) in enumerate(unset)
     ]
     returns = re.finditer(r"\breturn[ \t]*;", code)
     edits += [(*found.span(), "{ gemmlab_returns(); return; }") for found in returns]
@@ -183,26 +185,32 @@ def instrument(
             for found in _DEVICE_VARIABLE.finditer(code)
             if not mentions(found[0], "(?:operator|__shared__|__constant__|const|constexpr)")
         ),
-        poisoned=tuple((name, own_line(number)) for name, number, _ in unset),
+        poisoned=tuple((name, own_line(number)) for name, number, *_ in unset),
     )
 
 
-def _unset_floats(code: str) -> Iterator[tuple[str, int, int]]:
-    """The name and line of each private float with no first value, and where its statement ends."""
+def _unset_variables(code: str) -> Iterator[tuple[str, int, int, int]]:
+    """Of each private one with no first value: its name, line, statement's end, and poison."""
     parsed = parse(code, CUDA)
     for node in descendants(parsed.root, "declaration"):
         written = parsed.before(node) + parsed.words(node)
-        made = CUDA.built_in(parsed.words(node.child_by_field_name("type")))
         if (
-            "float" not in made.dtype
-            or node.has_error
+            node.has_error
             or not (node.parent and node.parent.type == "compound_statement")
             or mentions(written, "(?:__shared__|static|extern)")
         ):
             continue
         for declarator in node.children_by_field_name("declarator"):
             if found := re.fullmatch(r"(\w+)\s*(?:\[.*\])?", parsed.words(declarator)):
-                yield found[1], line_of(node), node.end_byte
+                poison = _poison(found[1], code[node.end_byte : node.parent.end_byte])
+                yield found[1], line_of(node), node.end_byte, poison
+
+
+def _poison(name: str, code: str) -> int:
+    """In floats of any width, NaN, or the huge number that a running maximum or minimum keeps."""
+    own = rf"\b{name}\b"
+    found = re.search(rf"{own}(?:\[[^;=]*\])?\s*=[^;]*?(?i:(max|min))f?\s*\([^;]*{own}", code)
+    return {"max": 0x7B7B7B7B, "min": 0xFBFBFBFB}[found[1].lower()] if found else 0x7FF87FF8
 
 
 def _array(parameters: Sequence[str], facts: Sequence[str]) -> Memory:

@@ -83,7 +83,9 @@ HOOK void gemmlab_returns() {
     if (me->summary) me->last_return = site_at(CALLER, "return");
 }
 
-HOOK void gemmlab_poison(void *variable, size_t bytes, bool as_nan) {
-    const uint32_t word = as_nan ? 0x7FF87FF8 : 0;  // a NaN of every width
-    for (size_t i = 0; i < bytes; i++) ((char *)variable)[i] = word >> i % 4 * 8;
+// Integers start as 1, which harms little as an index. A macro may have hidden `static` or `__shared__`.
+HOOK void gemmlab_poison(void *variable, size_t bytes, int number_bytes, uint32_t bits) {
+    if (!number_bytes || size_t((char *)variable - (char *)__builtin_frame_address(0)) > 1 << 20) return;
+    for (size_t i = 0; i < bytes; i++)
+        ((char *)variable)[i] = number_bytes < 0 ? bits >> i % 4 * 8 : bits && i % number_bytes == 0;
 }

@@ -13,7 +13,9 @@ from gemmlab.languages.types import Space
 
 #: Sites that leave a record only where there is a fault.
 Check = Literal["index", "unset", "mask"]
-SiteKind = Literal["load", "store", "atomic", "barrier", "warp barrier", "return", "loop", Check]
+SiteKind = Literal[
+    "load", "store", "atomic", "barrier", "warp barrier", "absent lane", "return", "loop", Check
+]
 Hidden = Literal["accesses", "overruns", "races", "divergence"]
 
 #: The line of an instrumented text at which its `Switches` are defined.
@@ -43,8 +45,8 @@ class Site:
     least_set: int = 0
     #: Whether `Switches.replaces_outside` gives this load another value.
     is_replaceable: bool = False
-    #: Whether it is only held to its array's bounds, since a GPU would share it out otherwise.
-    is_only_checked: bool = False
+    #: Whether a GPU shares it out among a warp's lanes in its own way, so that it is not counted.
+    is_by_warp: bool = False
 
     @property
     def compares(self) -> bool:
@@ -117,6 +119,8 @@ class Rules:
     warp_barrier: str = ""
     #: Whether an item that has ended counts as having reached every later barrier.
     exits_arrive: bool = False
+    #: Whether items take their turns alike in every run, so that atomics do too.
+    has_one_order: bool = False
     #: What to do in place of a misaligned access.
     unaligned: str = "use a narrower type there"
 
@@ -133,6 +137,8 @@ class Switches:
     poisons: int | None = None
     #: Whether a read outside an array gives the value that the orders name.
     replaces_outside: bool = False
+    #: Up to this line of the compiled text, a shuffle from an absent lane gives that value too.
+    replaces_lanes: int = 0
 
     @property
     def macros(self) -> str:
@@ -144,6 +150,7 @@ class Switches:
             f"#define GEMMLAB_CUT(cuts, keep) {cut}\n"
             f"#define GEMMLAB_MOST_ITERATIONS {MOST_ITERATIONS}u\n"
             f"#define GEMMLAB_POISONS(variable) {poisons}\n"
+            f"#define GEMMLAB_REPLACES_LANES {self.replaces_lanes}\n"
             f"#define GEMMLAB_REPLACES {self.replaces_outside:d}"
         )
 

@@ -1,4 +1,4 @@
-"""Barriers that some of a group's items skip, and warps' masks that leave a lane out."""
+"""Barriers that some of a group's items skip, and lanes that are left out of a shuffle."""
 
 from collections.abc import Iterator
 
@@ -76,6 +76,23 @@ def wrong_masks(stage: TracedStage) -> Iterator[Finding]:
             "every lane that takes part, as 0xffffffff names a whole warp"
         )
         yield stage.finding("other", "mask", message, "", stage.sites[strays.site[at]].line)
+
+
+def absent_lanes(stage: TracedStage) -> dict[int, Finding]:
+    """By compiled line, what to say of a shuffle from an absent lane if its value matters."""
+    reads, found = stage.absences, {}
+    for at in firsts(reads.offset // WARP):
+        who, (line, lane) = reads.who[at], divmod(int(reads.offset[at]), WARP)
+        is_there = who % stage.items // WARP * WARP + lane < stage.items
+        why = "takes no part" if is_there else "lies beyond the group's end"
+        message = (
+            f"work-item {stage.item_name(who)} shuffles from lane {lane}, which {why}, and such "
+            "values reach the result; they are undefined, though the emulation and an H100 give 0, "
+            "so let the whole warp take part, or leave them out"
+        )
+        site = stage.sites[reads.site[at]]
+        found[line] = stage.finding("other", "absent lane", message, "", site.line)
+    return found
 
 
 def _divergence(

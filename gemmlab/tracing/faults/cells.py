@@ -63,6 +63,10 @@ class Cells:
     def name(self, at: int) -> str:
         return self.memory.cell_name(self.cell[at] * self.unit)
 
+    def item_name(self, at: int) -> str:
+        name = self.stage.item_name(self.who[at])
+        return f"{name} (or another lane of its warp)" if self.site(at).is_by_warp else name
+
     def lines(self, chosen: Array) -> Array:
         return self.stage.lines(self.stage.events.site[self.event[chosen]])
 

@@ -145,7 +145,7 @@ def _signals_between_groups(cells: Cells) -> bool:
 def _race(cells: Cells, one: int, writer: int) -> Finding | None:
     stage, memory, cell = cells.stage, cells.memory, cells.name(one)
     lines = cells.site(one).line, cells.site(writer).line
-    first, second = (stage.item_name(cells.who[each]) for each in (one, writer))
+    first, second = cells.item_name(one), cells.item_name(writer)
     both = f"work-items {first} and {second}"
     if (lock := _lock(cells, one)) and lock == _lock(cells, writer):
         if _FENCE.search(code_of(stage.text)):
@@ -245,7 +245,9 @@ def _cure(cells: Cells, reader: int, writer: int) -> tuple[str, str]:
 
 def _repeat(cells: Cells, one: int, other: int, stores: Array) -> Finding:
     stage, memory = cells.stage, cells.memory
-    writers = np.unique(cells.who[stores[cells.cell[stores] == cells.cell[one]]])
+    own = stores[cells.cell[stores] == cells.cell[one]]
+    writers, first = np.unique(cells.who[own], return_index=True)
+    names = [cells.item_name(each) for each in own[first[:2]]]
     lines = cells.site(one).line, cells.site(other).line
     slots, items = np.divmod(writers, stage.items)
     groups = np.unravel_index(stage.groups[slots], stage.launch.groups, order="F")
@@ -253,8 +255,8 @@ def _repeat(cells: Cells, one: int, other: int, stores: Array) -> Finding:
     who = f"{'' if stage.complete else 'at least '}{writers.size:,} work-items"
     axes = [str(axis) for axis in range(3) if np.ptp(groups[axis]) or np.ptp(locals_[axis])]
     message = (
-        f"{who} write the same value to {cells.name(one)}, {stage.item_name(writers[0])} and "
-        f"{stage.item_name(writers[1])} among them{_on_lines(*lines)}; the work is repeated along "
+        f"{who} write the same value to {cells.name(one)}, {names[0]} and "
+        f"{names[1]} among them{_on_lines(*lines)}; the work is repeated along "
         f"launch axis {' and '.join(axes)}, so give each its own cell, or let only one write"
     )
     return stage.finding("repeated", "write", message, memory.name, *lines)

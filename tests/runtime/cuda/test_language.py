@@ -44,6 +44,11 @@ def all_of(outputs, expressions, before="", setup=""):
             assert_allclose(row, expected, rtol=1e-5, err_msg=text)
 
 
+def test_a_loop_over_a_braced_list(outputs):
+    setup = "int sum = 0; for (int k : {i, 2, 3}) sum += k;"
+    all_of(outputs, {"sum": I + 5}, setup=setup)
+
+
 def test_shuffles_and_votes(outputs):
     all_of(
         outputs,

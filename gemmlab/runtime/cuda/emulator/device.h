@@ -49,7 +49,31 @@ GEMMLAB_IMPORT void *memset(void *, int, size_t);
 // It follows the maths, which it brings into `std`.
 #include "../standard.h"
 
+// NVRTC has this built in.
+namespace std {
+template <class T> class initializer_list {
+    const T *first = nullptr;
+    size_t count = 0;
+
+public:
+    constexpr initializer_list() = default;
+    constexpr size_t size() const { return count; }
+    constexpr const T *begin() const { return first; }
+    constexpr const T *end() const { return first + count; }
+};
+}  // namespace std
+
 namespace gemmlab {
+
+// For a tracer, of a type that holds numbers and has no constructor: the size of its integers, or -1
+// for floats. Vectors and fragments go by their member `x`. Any other type has 0.
+template <class T> constexpr int number_bytes = 0;
+template <class T> concept Plain = __is_trivially_constructible(T);
+template <Plain T> requires Number<T> && requires(T v) { v / 2; }
+constexpr int number_bytes<T> = requires(T v) { v % 2; } ? int(sizeof(T)) : -1;
+template <Plain T> requires requires(T v) { v.__x; } constexpr int number_bytes<T> = -1;
+template <Plain T> requires requires(T v) { v.x; } constexpr int number_bytes<T> = number_bytes<decltype(T::x)>;
+template <class T, size_t N> constexpr int number_bytes<T[N]> = number_bytes<T>;
 
 #ifdef GEMMLAB_OBSERVED
 static GemmlabKernel kernel = {&gemmlab_observer};

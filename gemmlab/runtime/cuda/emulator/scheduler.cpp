@@ -100,7 +100,6 @@ template <class Test> unsigned lanes_where(const Fibre *warp, int count, Test te
     return found;
 }
 
-// The value of a lane that takes no part is undefined. An H100 gives 0, and NVIDIA's samples count on it.
 void exchange(Fibre *warp, int count, unsigned lanes) {
     const unsigned nonzero = lanes & lanes_where(warp, count, [](auto &f) { return f.value != 0; });
     for (int lane = 0; lane < count; lane++) {
@@ -266,6 +265,11 @@ GemmlabExchange gemmlab_exchange(unsigned mask, unsigned long long value, int so
     current->mask = mask, current->value = value, current->source = source, current->line = line;
     wait(AT_EXCHANGE);
     return current->result;
+}
+
+// The value of a lane that takes no part is undefined. An H100 gives 0, and NVIDIA's samples count on it.
+unsigned long long gemmlab_absent_lane(int source, int line) {
+    return observer ? observer->on_absent_lane(source, line, __builtin_return_address(0)) : 0;
 }
 
 unsigned gemmlab_active_lanes() {

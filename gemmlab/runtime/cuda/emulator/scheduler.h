@@ -28,6 +28,7 @@ struct GemmlabObserver {
     void (*on_resume)(int thread);
     void (*on_barrier)(void *site);
     void (*on_warp_sync)(unsigned mask, void *site);  // shuffles and votes too
+    unsigned long long (*on_absent_lane)(int source, int line, void *site);  // gives its value
     void (*on_atomic)(void *address, int bytes, const char *name, void *site);
     void (*on_misaligned)(const void *address);  // just before it is used
     void (*on_exit)();
@@ -66,6 +67,7 @@ GemmlabShared *gemmlab_share(GemmlabKernel *kernel, GemmlabShared array);
 // Gives the number of the block's threads whose predicate is true.
 int gemmlab_barrier(bool predicate);
 GemmlabExchange gemmlab_exchange(unsigned mask, unsigned long long value, int source, int line);
+unsigned long long gemmlab_absent_lane(int source, int line);
 unsigned gemmlab_active_lanes();
 // What has just been copied here is NaN until the thread waits for the batch that it commits next.
 void gemmlab_withhold(void *address, size_t bytes, int line);

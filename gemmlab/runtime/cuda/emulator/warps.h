@@ -10,7 +10,10 @@ GEMMLAB_INLINE int lane() { return thread_rank() % warpSize; }
 template <class T> T shuffle(unsigned mask, T value, int source, int line) {
     unsigned long long words[(sizeof(T) + 7) / 8] = {};
     __builtin_memcpy(words, &value, sizeof(T));
-    for (auto &word : words) word = gemmlab_exchange(mask, word, source, line).value;
+    for (auto &word : words) {
+        const GemmlabExchange got = gemmlab_exchange(mask, word, source, line);
+        word = got.lanes >> source & 1 ? got.value : gemmlab_absent_lane(source, line);
+    }
     __builtin_memcpy(&value, words, sizeof(T));
     return value;
 }
