@@ -15,8 +15,10 @@ from gemmlab.errors import ConfigError, DeviceError, GemmlabError
 from gemmlab.jobs.job import prepare
 from gemmlab.jobs.resolving import require_problem
 from gemmlab.languages.interface import Entry
+from gemmlab.languages.text import mentions
+from gemmlab.launches.clues import Clues
 from gemmlab.launches.entries import starting_points
-from gemmlab.launches.harness import Candidate, Harness, Keywords, shrunk
+from gemmlab.launches.harness import Candidate, Harness, Keywords, OutOfTimeError, shrunk
 from gemmlab.launches.hosts import differences_from_host
 from gemmlab.launches.layouts import shortest_layouts
 from gemmlab.launches.refining import ONLY_SQUARE
@@ -30,6 +32,7 @@ from gemmlab.runtime.device import Device
 from gemmlab.runtime.discovery import devices, matching_devices
 from gemmlab.runtime.worker import Worker
 from gemmlab.support.sizes import positive_seconds
+from gemmlab.tracing.counting import WARP
 
 _OPTIONS = list(inspect.signature(custom).parameters)[1:]
 #: Of the time, the share for guessing; the rest is for the checked run.
@@ -66,6 +69,8 @@ def adopt(
     harness = Harness(text, options.file, chosen, _SEARCHING * seconds, worker)
     try:
         found = best_call(harness, starts, problem)
+        if found and found.is_exact and not options.local_size:
+            _widen_to_a_warp(harness, found)
     finally:
         worker.stop()
     if not found:
@@ -101,6 +106,18 @@ def _device(program: UserSource, wanted: Device | str | None) -> Device:
         f"`gemmlab doctor` says what to install, or name the device to risk, as in "
         f"device={offered[0].id!r}, adopt={offered[0].id!r} or --adopt-on {offered[0].id}"
     )
+
+
+def _widen_to_a_warp(harness: Harness, found: Candidate) -> None:
+    """Lanes that a guessed block lacks shuffle 0 here, which makes a sum exact by luck."""
+    first, *rest = found.keywords.get("local_size") or ("",)
+    clues = Clues(harness.program(found.keywords))
+    is_narrow = str(first).isdecimal() and int(first) < WARP and not clues.host_size()
+    if is_narrow and mentions(clues.entry.code, r"__shfl\w+"):
+        wider = found.keywords | {"local_size": (str(WARP), *rest)}
+        with contextlib.suppress(OutOfTimeError):
+            if harness.worst_score(wider, found.problems, 0) == 1:
+                found.keywords = wider
 
 
 def _shortened(source: SourceLike, keywords: Keywords, entry: Entry) -> Keywords:

@@ -32,8 +32,12 @@ def wrong_result(
     told = [f"adopt found no call of {program.filename} that is right on {problem}."]
     if habit := behind_wrong_result(program.filename, program.body):
         told.append(f"Under any launch: {habit}")
+    faults = audit(job_of(run)).findings if run else ()
     if found.is_exact:
-        told += [f"This one is exact on small integers, on {found.problems[0]}:", variant.recipe]
+        # The guesses' outputs start so, and a run's as NaN.
+        start = " and an output of zeros" if any(each.cause == "output" for each in faults) else ""
+        told.append(f"This one is exact on small integers{start}, on {found.problems[0]}:")
+        told.append(variant.recipe)
         told += [*found.notes, f"With it, on {problem}: {cause}"]
     else:
         told += ["No guess was exact on any shape. The closest is", variant.recipe]
@@ -42,7 +46,7 @@ def wrong_result(
             "That may be the guess's fault and not the kernel's. Tell adopt what you know, as "
             "options of `custom`."
         )
-    if run and (faults := audit(job_of(run)).findings):
+    if faults:
         told.append(f"With the same call, sanitize finds: {faults[0]}")
     if run:
         told.append("The error's .closest is that run, for gemmlab.show_errors.")

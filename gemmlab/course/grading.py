@@ -125,7 +125,8 @@ def grade(name: str | Exercise, source: Text, *, include: Sequence[Path] = ()) -
         kernel = make(**options)
         # A host would size dynamic local memory to suit the kernel, and an answer has no host.
         if ample := ample_local_memory(kernel.program):
-            kernel = make(**options | {"arguments": {**(options.get("arguments") or {}), **ample}})
+            options["arguments"] = {**(options.get("arguments") or {}), **ample}
+            kernel = make(**options)
         if not any(map(kernel.supports, devices())):
             api = APIS[kernel.backends[0]].title
             reason = f"There is no {api} device here, so do the exercise in another language."

@@ -200,3 +200,28 @@ def test_a_trees_launch_follows_the_macro_that_counts_its_terms():
     found = gemmlab.adopt(source, problem, defines={"TERMS": [4, 2]})
     assert found.options.launch[0] == "cdiv(row_length, TERMS)"
     assert gemmlab.run(problem, found, params={"TERMS": 2}).check.status == "pass"
+
+
+WARP_SUM = """
+__global__ void total(const float *X, float *Y, int rows, int row_length) {
+    float v = 0;
+    for (int i = threadIdx.x; i < row_length; i += blockDim.x) v += X[blockIdx.x * row_length + i];
+    for (int k = 16; k; k /= 2) v += __shfl_down_sync(~0u, v, k);
+    if (threadIdx.x == 0) Y[blockIdx.x] = v;
+}
+"""
+
+
+def test_a_kernel_that_shuffles_gets_a_whole_warp():
+    problem = Reduce.random((5, 100), axis=1)
+    found = adopt(WARP_SUM, problem)
+    run = gemmlab.run(problem, found)
+    assert (run.config.local_size, run.check.status) == ((32,), "pass")
+    narrow = gemmlab.custom(WARP_SUM, grid=("rows",), local_size=16)
+    (finding,) = gemmlab.sanitize(problem, narrow)
+    assert "lane 16, which lies beyond the block's end" in finding.message
+
+
+def test_a_call_that_is_exact_only_from_zeros_says_so():
+    with pytest.raises(gemmlab.AdoptionError, match="small integers and an output of zeros"):
+        adopt(WARP_SUM.replace("] = v", "] += v"), Reduce.random((5, 100), axis=1))
