@@ -97,6 +97,11 @@ def one_warp(inquiry: Inquiry) -> Hint | None:
     warp, threads = setting.device.limits.subgroup_size, setting.local_size[0]
     if not shuffle or threads <= warp or not inquiry.confirms(inquiry.attempt_in_groups(warp, 0)):
         return None
+    if threads != 2 * warp and inquiry.confirms(inquiry.attempt_in_groups(2 * warp, 0)):
+        # It does combine its warps.
+        text = f"It is right with {warp} or {2 * warp} threads along x, and wrong with {threads}"
+        text += ", whose last warp is only part full." if threads % warp else "."
+        return inquiry.hint_at("local size", text, shuffle.start())
     text = (
         f"It is right with {warp} threads along x, and wrong with {threads}. `{shuffle[0]}` spans "
         "one warp: to combine several, pass their results through shared memory or an atomic."

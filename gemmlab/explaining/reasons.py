@@ -199,7 +199,8 @@ def _waiting(subject: Subject, stage: StageProfile, other: Subject | None) -> st
             f"A warp waits for {number(loads)} load{'' if loads == 1 else 's'} from global memory"
         )
         if work.barriers:
-            text += f" and at {number(work.barriers / stage.groups)} barriers"
+            count = number(work.barriers / stage.groups)
+            text += f" and at {count} barrier{'' if count == '1' else 's'}"
         return f"{text}, with too little other work to fill the time."
     text = f"{number(phases)} times, a group loads from global memory with nothing else to do"
 

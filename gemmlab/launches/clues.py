@@ -15,12 +15,18 @@ from gemmlab.launches.harness import Keywords, merged
 from gemmlab.launches.hosts import asserted_sizes, host_launch
 from gemmlab.launches.macros import is_function
 from gemmlab.launches.names import TILE_WORDS, names_a_size, words_in
-from gemmlab.own.binding import as_told, is_view, name_for, unbound, unset_members
+from gemmlab.own.binding import (
+    ample_local_memory,
+    as_told,
+    is_view,
+    name_for,
+    unbound,
+    unset_members,
+)
 from gemmlab.own.options import LOCAL_MACROS
 from gemmlab.own.user_source import UserSource
 
 Params = Mapping[str, object]
-_AMPLE_BYTES = 16 << 10
 _SCALES = "A_scales", "B_scales"
 
 
@@ -78,9 +84,8 @@ class Clues:
         self.local_arguments = [
             slot for slot in self.entry.slots if slot.form == "local" and slot not in self.told
         ]
-        ample = {self.key(slot): _AMPLE_BYTES // slot.count for slot in self.local_arguments}
         #: The options that every guess keeps to.
-        self.known = merged({"arguments": ample}, start or {})
+        self.known = merged({"arguments": ample_local_memory(program)}, start or {})
         if len(size := self.known.get("local_size", ())) == 1 < self.axes:
             self.known["local_size"] = (*size, 1)
 

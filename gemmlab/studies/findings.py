@@ -159,7 +159,7 @@ def _ties(study: "Study", best: Trial) -> list[str]:
 
 def noise_caveats(ties: str, unsteady: str) -> list[str]:
     """Each argument names some rivals of the winner, or is empty."""
-    caveats = [f"It ties within noise with {ties}."] if ties else []
+    caveats = [f"The best ties within noise with {ties}."] if ties else []
     if unsteady:
         caveats.append(
             f"The times were too unsteady to rank it against {unsteady}; measure again on a quiet "

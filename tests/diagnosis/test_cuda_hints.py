@@ -90,6 +90,28 @@ def test_a_shuffle_that_is_taken_to_span_the_block(emulation):
     assert run.hints[0].line == line_of(source, "__shfl")
 
 
+def test_a_kernel_that_combines_its_warps_is_not_told_to(emulation):
+    source = """
+    __device__ float of_warp(float sum) {
+        for (int lanes = 16; lanes > 0; lanes /= 2) sum += __shfl_down_sync(~0u, sum, lanes);
+        return sum;
+    }
+    __global__ void total(const float *X, float *Y, int row_length) {
+        __shared__ float warps[32];
+        float sum = 0;
+        for (int i = threadIdx.x; i < row_length; i += blockDim.x) sum += X[i];
+        sum = of_warp(sum);
+        if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = sum;
+        __syncthreads();
+        if (threadIdx.x < 32) sum = of_warp(threadIdx.x < blockDim.x / 32 ? warps[threadIdx.x] : 0);
+        if (threadIdx.x == 0) Y[0] = sum;
+    }"""
+    kernel = custom(source, grid=(1,), local_size=48)
+    told = shown(gemmlab.run(Reduce.random(100), kernel, device=emulation))
+    assert "wrong with 48, whose last warp is only part full" in told
+    assert "spans one warp" not in told
+
+
 def test_emulated_times_are_labelled(emulation):
     run = gemmlab.run(PRODUCT, custom(NAIVE), device=emulation)
     assert "a trace of all 4 blocks shows no fault" in shown(run)
