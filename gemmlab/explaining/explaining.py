@@ -12,7 +12,7 @@ from gemmlab.explaining.occupancy import Gpu, gpu_named, gpu_of
 from gemmlab.explaining.profiling import Profile, profile, with_usage
 from gemmlab.explaining.reasons import CAUSES, CostlyLine, lines_for, next_steps, words_for
 from gemmlab.explaining.subjects import FLOORS, SAME, Subject, share
-from gemmlab.explaining.verdicts import alone, compared, notes
+from gemmlab.explaining.verdicts import alone, compared, notes, uncounted
 from gemmlab.runs.run import Run, job_of
 from gemmlab.support.sizes import format_shape
 from gemmlab.support.terminal import aligned
@@ -86,11 +86,10 @@ def explanation(
     gpu = None if architecture is None else gpu_named(architecture)
     for each in runs:
         job = replace(job_of(each), cancel=cancel)
-        try:
-            _profiles[each] = _profiles.get(each) or profile(job)
-        except ConfigError as error:
-            raise ConfigError(f"{each.config.variant} cannot be explained: {error}") from None
-        profiles.append(with_usage(_profiles[each], job, architecture))
+        _profiles[each] = _profiles.get(each) or profile(job)
+        profiles.append(found := with_usage(_profiles[each], job, architecture))
+        if found.obstacle and not found.main.usage.registers:
+            raise ConfigError(f"{each.config.variant} cannot be explained: {found.obstacle}")
     return explained(runs, profiles, gpu, names)
 
 
@@ -111,10 +110,16 @@ def explained(
         Subject(run, name, counted, gpu, counted.main.multiply_adds if by_rate else 1.0)
         for run, name, counted in zip(runs, names or _names(runs), profiles, strict=True)
     ]
-    subjects.sort(key=lambda each: -(each.seconds if gpu.is_present else each.total_cycles))
+    is_modelled = not any(each.obstacle for each in profiles)
+    by_model = is_modelled and not gpu.is_present
+    subjects.sort(key=lambda each: -(each.total_cycles if by_model else each.seconds))
     slow, fast = subjects[0], subjects[1] if len(subjects) > 1 else None
+    reasons: tuple[Reason, ...] = ()
     offsets: tuple[Reason, ...] = ()
-    if fast:
+    if not is_modelled:
+        heading = f"The registers and occupancy of {' and '.join(s.name for s in subjects)}"
+        verdict = uncounted(subjects)
+    elif fast:
         gaps = _differences(slow, fast)
         least = min(_LEAST_SHARE * slow.total_cycles, _LEAST_SHARE_OF_FASTER * fast.total_cycles)
         # What only a compiler's choice of wide loads decides is no reason.
@@ -148,8 +153,8 @@ def explained(
             replace(fact, name=worded(fact.name), values=tuple(map(worded, fact.values)))
             for fact in facts_of(subjects)
         ),
-        tuple(dict.fromkeys(map(worded, notes(subjects)))),
-        not any(each.is_misjudged or each.has_queue for each in subjects),
+        tuple(dict.fromkeys(map(worded, notes(subjects) if is_modelled else ()))),
+        is_modelled and not any(each.is_misjudged or each.has_queue for each in subjects),
     )
 
 
@@ -164,6 +169,8 @@ def _require_comparable(runs: Sequence[Run]) -> None:
             raise ConfigError(
                 f"{each.config.variant} is wrong, so its speed says nothing; `run.hints` says why"
             )
+        if job_of(each).blueprint.main.launch.is_empty:
+            raise ConfigError(f"{each.problem} launches no work-item, so it cannot be explained")
     first, last = runs[0].problem, runs[-1].problem
     if str(first) != str(last) and not (first.kind == last.kind and first.flops and last.flops):
         raise ConfigError(f"{first} and {last} have no rate in common; explain each by itself")

@@ -7,6 +7,8 @@ from gemmlab.explaining.subjects import Subject, number, share
 from gemmlab.support.sizes import format_bytes, format_seconds
 
 _UNTOLD = "not told"
+#: A name, a basis, and the figure of one run.
+_Row = tuple[str, str, Callable[[Subject], str]]
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,8 @@ def facts_of(subjects: Sequence[Subject]) -> tuple[SpeedFact, ...]:
     each = f"for each {first.unit}" if first.profile.main.multiply_adds else "in all"
     where = "" if gpu.is_present else f" on {gpu.name}"
     compiled = where if gpu.counts_registers else ""
-    rows: list[tuple[str, str, Callable[[Subject], str]]] = [
-        ("Time", "measured", lambda s: str(s.run.timing)),
+    is_counted = not any(s.profile.obstacle for s in subjects)
+    counts: list[_Row] = [
         ("Time by the model", "modelled", _modelled),
         (f"Global memory {each}", "traced", lambda s: s.moved(local=False)),
         ("Sectors a request", "traced", _sectors),
@@ -33,7 +35,15 @@ def facts_of(subjects: Sequence[Subject]) -> tuple[SpeedFact, ...]:
         ("Idle work-items", "traced", _idle),
         ("Idle lanes in a load", "traced", lambda s: share(1 - s.profile.main.lane_use)),
         ("Barriers a group", "traced", _barriers),
-        ("Local memory a group", "traced", lambda s: format_bytes(s.profile.main.local_bytes)),
+    ]
+    rows: list[_Row] = [
+        ("Time", "measured", lambda s: str(s.run.timing)),
+        *(counts if is_counted else []),
+        (
+            "Local memory a group",
+            "traced" if is_counted else "driver",
+            lambda s: format_bytes(s.profile.main.local_bytes),
+        ),
         (
             f"Registers an item{compiled}",
             "driver",

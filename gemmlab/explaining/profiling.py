@@ -17,7 +17,7 @@ from gemmlab.planning.blueprint import Stage
 from gemmlab.planning.footprint import Blocks, ProductFootprint
 from gemmlab.problems.summation import Summation
 from gemmlab.runtime.messages import Usage
-from gemmlab.runtime.plan import Launch
+from gemmlab.runtime.plan import Launch, LocalMemory
 from gemmlab.support.arrays import Array
 from gemmlab.tracing import Space, TracedStage
 from gemmlab.tracing.counting import WARP
@@ -36,23 +36,23 @@ UNIT_REGISTERS, _ITEM_REGISTERS = 1 << 16, 255
 class StageProfile:
     launch: Launch
     #: Of all groups.
-    tally: Tally
+    tally: Tally = field(default_factory=Tally)
     #: The kernel's own file, which the tally's lines refer to.
-    filename: str
-    text: str
-    local_bytes: int
-    traced_groups: int
+    filename: str = ""
+    text: str = ""
+    local_bytes: int = 0
+    traced_groups: int = 0
     #: Of the buffers and images that it takes.
-    bytes: int
+    bytes: int = 0
     #: One for each term of a product or a reduction, and one for every two `flops` of a call.
-    multiply_adds: float
+    multiply_adds: float = 0
     #: The share of its tiles that lies inside the result, where edge tiles are worked out whole.
-    inside: float
+    inside: float = 1
     #: The sums that an item holds at once, in registers' worth.
-    sums: int
-    paddings: Mapping[str, Padding]
+    sums: int = 0
+    paddings: Mapping[str, Padding] = field(default_factory=dict)
     #: The most atomics for each cell of an array in global memory.
-    atomics: float
+    atomics: float = 0
     usage: Usage = field(default_factory=Usage)
 
     @property
@@ -89,6 +89,8 @@ class Profile:
     main: StageProfile
     #: The lengths of the two sums that were traced, if the problem's own was too long.
     depths: tuple[int, ...] = ()
+    #: Why its accesses cannot be counted. It then has only what the launch and the driver tell.
+    obstacle: str = ""
 
     def with_stages(self, changed: Callable[[StageProfile], StageProfile]) -> "Profile":
         stages = {id(each): changed(each) for each in self.stages}
@@ -96,11 +98,16 @@ class Profile:
 
 
 def profile(job: Job) -> Profile:
+    try:
+        return _counted(job)
+    except ConfigError as error:
+        main = StageProfile(job.blueprint.main.launch)
+        return Profile((main,), main, obstacle=str(error))
+
+
+def _counted(job: Job) -> Profile:
     """Raises `ConfigError` unless every access of every stage can be counted."""
-    launch = job.blueprint.main.launch
-    if launch.is_empty:
-        raise ConfigError(f"{job.problem} launches no work-item")
-    classes = _classes(launch)
+    classes = _classes(job.blueprint.main.launch)
     recorder, groups = Recorder(job), np.array(sorted(classes))
     records = None
     with suppress(ConfigError):  # as when Mesa cuts the traced kernel's long loops short
@@ -129,11 +136,17 @@ def with_usage(counted: Profile, job: Job, architecture: str | None = None) -> P
 
     def inspected(stage: StageProfile) -> StageProfile:
         try:
-            return replace(stage, usage=job.inspect(stage.launch, architecture))
+            usage = job.inspect(stage.launch, architecture)
         except CancelledError:
             raise
         except DeviceError:
             return stage
+        if counted.obstacle:
+            passed = (a for a in stage.launch.arguments.values() if isinstance(a, LocalMemory))
+            stage = replace(
+                stage, local_bytes=(usage.local_bytes or 0) + sum(a.nbytes for a in passed)
+            )
+        return replace(stage, usage=usage)
 
     return counted.with_stages(inspected)
 
@@ -181,7 +194,7 @@ def _shape(job: Job) -> list[tuple[object, ...]]:
 def _traced(job: Job, weights: Counter[int]) -> list[tuple[TracedStage, Tally]]:
     found = []
     for stage in Recorder(job).record(list(weights)).stages:
-        if gap := next((each for each in stage.gaps if each.hides == "accesses"), None):
+        if gap := next((each for each in stage.gaps if each.hides in ("accesses", "lanes")), None):
             raise ConfigError(f"not every access can be traced: {gap}")
         is_main = stage.launch is job.blueprint.main.launch
         each = np.array([weights[g] for g in stage.groups.tolist()]) if is_main else _shares(stage)

@@ -78,6 +78,11 @@ def alone(subject: Subject) -> str:
     return said
 
 
+def uncounted(subjects: Sequence[Subject]) -> str:
+    causes = (f"In {s.name}, {s.profile.obstacle}." for s in subjects if s.profile.obstacle)
+    return " ".join(["No reasons are ranked, since that takes every access.", *causes])
+
+
 def notes(subjects: Sequence[Subject]) -> Iterator[str]:
     for each in subjects:
         stage, depths = each.profile.main, each.profile.depths

@@ -1,7 +1,7 @@
 """What one stage was seen to do."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -152,8 +152,15 @@ class TracedStage:
     def local_bytes(self) -> int:
         return sum(each.nbytes for each in self.memories if each.space == Space.LOCAL)
 
+    def by_warps(self) -> "TracedStage":
+        """With the accesses of fragments too, each given to some lane of the warp."""
+        if not self.with_fragments:
+            return self
+        gaps = tuple(gap for gap in self.gaps if gap.hides != "lanes")
+        return replace(self, events=self.with_fragments, gaps=gaps)
+
     def lacks(self, what: str) -> bool:
-        is_cut = what == "accesses" and self.excerpt > 0
+        is_cut = what == "accesses" and (self.excerpt > 0 or self.lacks("lanes"))
         return is_cut or any(gap.hides == what for gap in self.gaps)
 
     @cached_property

@@ -1,5 +1,6 @@
 """`adopt` on CUDA as it is written: a kernel, a template, or a whole program."""
 
+import numpy as np
 import pytest
 
 import gemmlab
@@ -157,6 +158,39 @@ def test_explain_has_an_architectures_registers_with_no_gpu():
     assert "thread on sm_75" in told
     assert "of 32 warps" in told
     assert "at most" not in told
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "fragment<accumulator, 16, 16, 16, float> c; load_matrix_sync(c, y, 16, mem_row_major);",
+        "atomicAdd(&launches, 1);",
+    ],
+)
+def test_explain_has_the_registers_of_a_kernel_whose_accesses_cannot_be_counted(statement):
+    source = f"""#include <mma.h>
+    using namespace nvcuda::wmma;
+    __device__ int launches;
+    __global__ void each(float *y) {{
+        __shared__ float fixed[1024];
+        extern __shared__ float given[];
+        {statement}
+        fixed[threadIdx.x] = given[threadIdx.x] = y[threadIdx.x];
+        __syncthreads();
+        y[threadIdx.x] = fixed[31 - threadIdx.x] + given[31 - threadIdx.x];
+    }}"""
+    y = np.zeros(256, np.float32)
+    kernel = gemmlab.custom(source, kind="call", grid=(1,), local_size=32)
+    run = gemmlab.run(gemmlab.Call({"y": y, "given": 3072}, expect={"y": y}), kernel)
+    why = gemmlab.explain(run, architecture="sm_75")
+    told = " ".join(str(why).split())
+    assert not why.reasons
+    assert "No reasons are ranked" in told
+    assert "thread on sm_75" in told
+    assert "Shared memory a block 16" in told
+    assert "4 of 32 warps, by shared memory" in told  # 64 KiB over 4 and 12
+    assert "Sectors" not in told
+    assert why.figure().get_figheight() > 0
 
 
 def test_a_block_of_one_axis_may_be_given_for_a_grid_of_two():

@@ -175,6 +175,7 @@ __global__ void each(const float *x, float *y) {
         ),
         (("32 * 256", "32 * 128"), [("race", (11,))], "both write y[128]"),
         (("fill_fragment(sum, 0);", ""), [("unset", (5,))], "the variable sum"),
+        (("i < 256", "i < 240"), [("unset", (9,))], "reads s[240] before it is set"),
     ],
 )
 def test_faults_with_fragments(change, expected, words):

@@ -137,7 +137,7 @@ class _Compiled(Instrumented):
             gap = Gap(self.filename, line, "threads that left an array here were stopped")
         elif kind in ("load", "store") and any(each.file == _MATRICES for each in stack):
             reason = "only the hardware knows which thread reaches which cell of a fragment"
-            site, gap = replace(site, is_by_warp=True), Gap(self.filename, line, reason)
+            site, gap = replace(site, is_by_warp=True), Gap(self.filename, line, reason, "lanes")
         elif kind in ("load", "store") and int(array) < len(arrays):
             site = replace(site, code=_access(site.code, arrays[int(array)].name, kind))
         return site, gap

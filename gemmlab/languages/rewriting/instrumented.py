@@ -16,7 +16,8 @@ Check = Literal["index", "unset", "mask"]
 SiteKind = Literal[
     "load", "store", "atomic", "barrier", "warp barrier", "absent lane", "return", "loop", Check
 ]
-Hidden = Literal["accesses", "overruns", "races", "divergence"]
+#: With "lanes", the cells that a warp reaches are known, but not which of its items reaches each.
+Hidden = Literal["accesses", "lanes", "overruns", "races", "divergence"]
 
 #: The line of an instrumented text at which its `Switches` are defined.
 SWITCHES = "// GEMMLAB_SWITCHES"

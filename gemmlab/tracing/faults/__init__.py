@@ -1,7 +1,6 @@
 """Reading faults from a trace: millions of accesses become one finding for each kind and line."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from gemmlab.languages.types import Space
 from gemmlab.planning.blueprint import Blueprint
@@ -57,10 +56,10 @@ def _all(recording: Recording, blueprint: Blueprint) -> list[Finding]:
         found += diverging
         exits += divergences(stage, ~is_same & is_harmless)
         races: list[Finding] = []
-        whole = replace(stage, events=stage.with_fragments) if stage.with_fragments else stage
+        whole = stage.by_warps()
         for number, memory in enumerate(stage.memories):
             is_local = memory.space == Space.LOCAL
-            starts_unset = (is_local or memory.name in untouched) and not stage.lacks("accesses")
+            starts_unset = (is_local or memory.name in untouched) and not whole.lacks("accesses")
             if cells := Cells.of(whole, number, is_same | is_harmless, starts_unset):
                 races += clashes(cells)
                 found += unset_reads(cells) if starts_unset else ()

@@ -40,7 +40,7 @@ def unset_reads(cells: Cells) -> Iterator[Finding]:
     if is_local and unset.size and not stage.shuffles:
         unset = unset[cells.event[unset] <= _last_relaying_store(stage)[cells.who[unset]]]
     for at in unset[firsts(cells.lines(unset))]:
-        who, cell = stage.item_name(cells.who[at]), cells.name(at)
+        who, cell = cells.item_name(at), cells.name(at)
         cause = "local" if is_local else "output"
         message = f"work-item {who} reads {cell} before it is set; {_CURES[cause]}"
         yield stage.finding("unset", cause, message, memory.name, cells.site(at).line)
