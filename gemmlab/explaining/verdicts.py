@@ -79,8 +79,11 @@ def alone(subject: Subject) -> str:
 
 
 def uncounted(subjects: Sequence[Subject]) -> str:
-    causes = (f"In {s.name}, {s.profile.obstacle}." for s in subjects if s.profile.obstacle)
-    return " ".join(["No reasons are ranked, since that takes every access.", *causes])
+    told = ["No reasons are ranked."]
+    told += (f"In {s.name}, {s.profile.obstacle}." for s in subjects if s.profile.obstacle)
+    if any(each.run.device.kind == "cpu" for each in subjects):
+        told.append("A CPU's time says nothing of a GPU's.")
+    return " ".join(told)
 
 
 def notes(subjects: Sequence[Subject]) -> Iterator[str]:

@@ -47,13 +47,14 @@ def explanation_figure(explanation: Explanation, *, dark: bool = False) -> Figur
         )
         for reason in reasons
     ]
+    facts = [f"{f.name}: {' against '.join(f.values)}." for f in explanation.facts if not rows]
     frame = Frame(
         explanation.heading,
         explanation.verdict,
         dark=dark,
         width=WIDE,
         height=sum(LINE * (1 + len(words)) + _GAP for *_, words in rows) + _GAP,
-        notes=[explanation.subtitle, *meaning, *explanation.notes],
+        notes=[explanation.subtitle, *facts, *meaning, *explanation.notes],
     )
     top = _GAP / 2
     for reason, colour, prefix, words in rows:
