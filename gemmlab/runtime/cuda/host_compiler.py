@@ -40,6 +40,7 @@ _OBSERVED_BY_CLANG = (
     *("-fsanitize=array-bounds", "-fsanitize-coverage=bb,no-prune"),
     *("-mllvm", "-tsan-instrument-read-before-write"),
 )
+_TO_IR = ("-S", "-emit-llvm", "-g1", "-Xclang", "-disable-llvm-passes")
 #: The scheduler's functions are found when the library is loaded.
 _LINK = ("-shared", "-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-shared",)
 
@@ -82,11 +83,34 @@ def build_kernel(launch: Launch, folder: Path) -> Path:
     if support:
         flags += [*_OBSERVED, *(_OBSERVED_BY_CLANG if _is_clang() else _OBSERVED_BY_GCC)]
     # Linked apart, since the flags would bring in the sanitizers' own libraries.
-    log = _compile(folder, *flags, "-x", "c++", "-c", UNIT, "-o", "kernel.o")
+    unit, log = ["-x", "c++", UNIT], ""
+    if _is_clang():
+        ir = folder / "kernel.ll"
+        unit, log = [ir.name], _compile(folder, *flags, *_TO_IR, *unit, "-o", ir.name)
+        if not log:
+            ir.write_text(_with_checked_copies(ir.read_text("utf-8")), "utf-8")
+    log = log or _compile(folder, *flags, "-c", *unit, "-o", "kernel.o")
     log = log or _compile(folder, *_LINK, "kernel.o", *support, "-o", "kernel.so")
     if log:
         raise _rejected(launch, log)
     return folder / "kernel.so"
+
+
+def _with_checked_copies(ir: str) -> str:
+    """Clang 15, for one, does not check the alignment of a struct that is copied whole."""
+    lines = dict(re.findall(r"(?m)^(!\d+) = !DILocation\(line: (\d+)", ir))
+
+    def checked(copy: re.Match[str]) -> str:
+        checks = (
+            f"call void @gemmlab_check_copy(ptr {at}, i64 {size}, i32 {lines.get(copy[1], 0)}), "
+            f"!dbg {copy[1]}\n"
+            for size, at in re.findall(r"ptr align (\d+) (%[\w.]+)", copy[0])
+        )
+        return "".join(checks) + copy[0]
+
+    ir = re.sub(r"call void @llvm\.memcpy.*?!dbg (!\d+)", checked, ir)
+    # Before version 15, `ptr` is no type, and nothing was matched.
+    return ir + "declare void @gemmlab_check_copy(ptr, i64, i32)\n" * ("@gemmlab_check_copy" in ir)
 
 
 def _rejected(launch: Launch, log: str) -> CompileError:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -73,6 +74,22 @@ def test_each_device_refuses_it_and_goes_on(launch, error, words):
 def test_the_emulation_names_the_line(emulation, body, words):
     with pytest.raises(Exception, match=rf"(?s)test\.cu:3\b.*{re.escape(words)}"):
         output_of(emulation, launch_of(body))
+
+
+def test_clang_refuses_a_misaligned_vector_that_is_copied_whole():
+    if not (clang := shutil.which("clang++-15") or shutil.which("clang++")):
+        pytest.skip("clang is not installed")
+    script = """
+from gemmlab.runtime.discovery import matching_devices
+from tests.runtime.cuda.launches import launch_of, output_of
+for start in (4, 1):
+    launch = launch_of(f"float4 v = *(const float4 *)(X + {start}); Y[i] = v.y;")
+    print(output_of(matching_devices("cuda")[-1], launch)[0])
+"""
+    env = os.environ | {"CXX": clang, "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert done.stdout == "5.0\n"
+    assert re.search(r"test\.cu:3\b.*misaligned address", done.stderr)
 
 
 @pytest.mark.parametrize("body", ["float a[i + 1];", "__shared__ float s[2] = {0};"])

@@ -326,6 +326,10 @@ void gemmlab_check_alignment(const void *address, size_t bytes, const char *what
     else gemmlab_fail("misaligned", what, size_t(address), line);
 }
 
+void gemmlab_check_copy(const void *address, size_t bytes, int line) {
+    gemmlab_check_alignment(address, bytes, "a vector or struct", line);
+}
+
 // What `-fsanitize=alignment,return` calls.
 struct Place {
     const char *file;
