@@ -19,14 +19,18 @@ def test_equal_problems_merge_and_others_do_not():
 
 
 def test_operands_are_made_one_layer_at_a_time():
+    # Only arrays count: Python's table of names is now and then made anew, and has megabytes.
+    arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
     tracemalloc.start()
     try:
         work = Workload([(256, 256 + layer, 256) for layer in range(200)])
-        assert sum(problem.n for problem in work.problems) == sum(range(256, 456))
-        peak = tracemalloc.get_traced_memory()[1]
+        for layer, problem in enumerate(work.problems):
+            assert problem.n == 256 + layer
+            if layer in (0, 199):
+                held = tracemalloc.take_snapshot().filter_traces([arrays]).traces
+                assert 1 <= sum(each.size for each in held) / (4 * 256 * (256 + problem.n)) < 4
     finally:
         tracemalloc.stop()
-    assert peak < 8 * 4 * 256 * (256 + 455)
 
 
 @pytest.mark.parametrize(
