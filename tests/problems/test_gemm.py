@@ -141,8 +141,7 @@ def test_a_problem_too_big_for_the_host_is_refused_before_anything_is_allocated(
     try:
         with pytest.raises(ConfigError, match=r"needs about [\d,.]+ TiB .* is free"):
             make(lambda shape: np.broadcast_to(np.float32(1), shape))
-        # The smallest operand here has 40 MB. Python's own tables may grow by several at any time.
-        assert tracemalloc.get_traced_memory()[1] < 32 << 20
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
     finally:
         tracemalloc.stop()
 

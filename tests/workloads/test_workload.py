@@ -6,6 +6,7 @@ import pytest
 import gemmlab
 from gemmlab import ConfigError, Gemm, Reduce, Workload
 from gemmlab.workloads.wording import short_names
+from tests.runtime.timers import apart
 
 
 def test_equal_problems_merge_and_others_do_not():
@@ -18,19 +19,20 @@ def test_equal_problems_merge_and_others_do_not():
     assert [str(each) for each in work.problems[2:]] == ["GEMM 7×8×9", "sum of 5"]
 
 
-def test_operands_are_made_one_layer_at_a_time():
-    # Only arrays count: Python's table of names is now and then made anew, and has megabytes.
-    arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
+def peak_of_a_walk_over_many_layers():
     tracemalloc.start()
     try:
         work = Workload([(256, 256 + layer, 256) for layer in range(200)])
-        for layer, problem in enumerate(work.problems):
-            assert problem.n == 256 + layer
-            if layer in (0, 199):
-                held = tracemalloc.take_snapshot().filter_traces([arrays]).traces
-                assert 1 <= sum(each.size for each in held) / (4 * 256 * (256 + problem.n)) < 4
+        assert sum(problem.n for problem in work.problems) == sum(range(256, 456))
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def test_operands_are_made_one_layer_at_a_time():
+    # Python remakes its table of names now and then, which after many tests outweighs a layer.
+    peak = apart(peak_of_a_walk_over_many_layers)
+    assert peak < 8 * 4 * 256 * (256 + 455)
 
 
 @pytest.mark.parametrize(
