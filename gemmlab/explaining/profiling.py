@@ -17,7 +17,7 @@ from gemmlab.planning.blueprint import Stage
 from gemmlab.planning.footprint import Blocks, ProductFootprint
 from gemmlab.problems.summation import Summation
 from gemmlab.runtime.messages import Usage
-from gemmlab.runtime.plan import Launch, LocalMemory
+from gemmlab.runtime.plan import Launch, passed_local_bytes
 from gemmlab.support.arrays import Array
 from gemmlab.tracing import Space, TracedStage
 from gemmlab.tracing.counting import WARP
@@ -142,10 +142,8 @@ def with_usage(counted: Profile, job: Job, architecture: str | None = None) -> P
         except DeviceError:
             return stage
         if counted.obstacle:
-            passed = (a for a in stage.launch.arguments.values() if isinstance(a, LocalMemory))
-            stage = replace(
-                stage, local_bytes=(usage.local_bytes or 0) + sum(a.nbytes for a in passed)
-            )
+            held = (usage.local_bytes or 0) + passed_local_bytes(stage.launch.arguments)
+            stage = replace(stage, local_bytes=held)
         return replace(stage, usage=usage)
 
     return counted.with_stages(inspected)

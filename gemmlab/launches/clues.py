@@ -22,6 +22,7 @@ from gemmlab.own.binding import (
     name_for,
     unbound,
     unset_members,
+    unsized_local_arrays,
 )
 from gemmlab.own.options import LOCAL_MACROS
 from gemmlab.own.user_source import UserSource
@@ -81,9 +82,7 @@ class Clues:
             and not size.strip("()").startswith("LOCAL_")
             for size in program.stated_size or ()
         )
-        self.local_arguments = [
-            slot for slot in self.entry.slots if slot.form == "local" and slot not in self.told
-        ]
+        self.local_arguments = unsized_local_arrays(program)
         #: The options that every guess keeps to.
         self.known = merged({"arguments": ample_local_memory(program)}, start or {})
         if len(size := self.known.get("local_size", ())) == 1 < self.axes:

@@ -93,11 +93,16 @@ def unbound(entry: Entry, bound: Mapping[Declared, object]) -> list[Declared]:
     ]
 
 
-def ample_local_memory(program: UserSource) -> dict[str, int]:
-    """As `arguments`: room enough in each local array whose size is left to a host."""
+def unsized_local_arrays(program: UserSource) -> list[Declared]:
+    """Those whose size is left to a host."""
     entry = program.reading.entry
     told = as_told(entry, program.options.arguments)
-    unsized = (slot for slot in entry.slots if slot.form == "local" and slot not in told)
+    return [slot for slot in entry.slots if slot.form == "local" and slot not in told]
+
+
+def ample_local_memory(program: UserSource) -> dict[str, int]:
+    """As `arguments`: room enough in each local array that has no size."""
+    entry, unsized = program.reading.entry, unsized_local_arrays(program)
     return {name_for(entry, slot): _AMPLE_BYTES // slot.count for slot in unsized}
 
 

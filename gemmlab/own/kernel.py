@@ -22,7 +22,7 @@ from gemmlab.planning.config import Config
 from gemmlab.planning.variant import Parameter, Setting
 from gemmlab.problems import Precision, Problem
 from gemmlab.runtime.device import Device
-from gemmlab.runtime.plan import Launch, LocalMemory
+from gemmlab.runtime.plan import Launch, passed_local_bytes
 from gemmlab.support.expressions import calculate, names_in
 from gemmlab.support.sizes import cdiv, format_shape, parse_shape
 
@@ -70,7 +70,7 @@ class Scope:
         bound = {**bound, **self.specialized}
         passing = LaunchArguments(entry, bound, self.names, memory, written, items, stage)
         arguments = passing.arguments()
-        local_bytes = sum(a.nbytes for a in arguments.values() if isinstance(a, LocalMemory))
+        local_bytes = passed_local_bytes(arguments)
         body = self.source.body
         for name, value in passing.symbols.items():
             body = entry.language.initialised(body, name, [*map(repr, value.numbers)])

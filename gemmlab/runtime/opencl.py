@@ -25,7 +25,16 @@ from gemmlab.runtime.guards import GUARD_BYTES, Fill, GuardedBuffer
 from gemmlab.runtime.limits import check_local_memory, too_many_items
 from gemmlab.runtime.messages import Inspect, Usage
 from gemmlab.runtime.opencl_devices import list_devices, version_in
-from gemmlab.runtime.plan import Argument, Block, Launch, LocalMemory, Resource, Use, typed
+from gemmlab.runtime.plan import (
+    Argument,
+    Block,
+    Launch,
+    LocalMemory,
+    Resource,
+    Use,
+    passed_local_bytes,
+    typed,
+)
 from gemmlab.runtime.ptxas import usage_in
 from gemmlab.support.arrays import Array
 from gemmlab.support.sizes import format_shape
@@ -201,7 +210,7 @@ class OpenCL(Backend):
                 f"{self._device.name} allows {most}",
                 most,
             )
-        if passed := sum(a.nbytes for a in launch.arguments.values() if isinstance(a, LocalMemory)):
+        if passed := passed_local_bytes(launch.arguments):
             check_local_memory(program.local_memory_bytes + passed, self._device)
         arguments = [_argument(value, memory) for value in launch.arguments.values()]
         grid = tuple(groups * size for groups, size in zip(launch.groups, local, strict=True))

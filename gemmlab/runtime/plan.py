@@ -89,6 +89,10 @@ def typed(argument: Argument) -> Value | Block | LocalMemory | Use:
     return Value("float32", (float(argument),))
 
 
+def passed_local_bytes(arguments: Mapping[str, Argument]) -> int:
+    return sum(each.nbytes for each in arguments.values() if isinstance(each, LocalMemory))
+
+
 @dataclass(frozen=True)
 class Launch:
     """One dispatch. OpenCL takes the arguments in order; GLSL takes them by name."""

@@ -136,14 +136,9 @@ def _about_best(survey: "Survey", best: Total) -> list[str]:
             count = sum(n for n, trial in best.weighted if trial.config == config)
             layers = wording.counted(count, "layer")
             caveats.append(f"For {layers} of another kind or precision, the totals use {config}.")
-    if packing := {
-        trial.config == best.config for _, trial in best.weighted if trial.packs_on_host
-    }:
-        which = (
-            "The best configuration"
-            if True in packing
-            else "The configuration for the other layers"
-        )
+    if packing := [trial.config for _, trial in best.weighted if trial.packs_on_host]:
+        is_best = best.config in packing
+        which = "The best configuration" if is_best else "The configuration for the other layers"
         caveats.append(f"{which} packs operands on the host, which the times leave out.")
     elif any(trial.packs_on_host for _, trial in survey.total(best.device).weighted):
         caveats.append("Some layers' winners (†) pack on the host, which their times leave out.")

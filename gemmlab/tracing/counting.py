@@ -14,6 +14,7 @@ from gemmlab.support.arrays import Array
 from gemmlab.support.sizes import cdiv
 from gemmlab.tracing.stage import PLACE, Events, TracedStage
 
+#: NVIDIA's.
 WARP = BANKS = 32
 SECTOR_BYTES, BANK_BYTES = 32, 4
 #: A wider access takes several instructions.

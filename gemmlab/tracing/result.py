@@ -14,8 +14,6 @@ from gemmlab.tracing.counting import BANKS, REQUEST, WARP, alike, find_requests,
 from gemmlab.tracing.faults import Findings
 from gemmlab.tracing.stage import PLACE, Finding, TracedStage
 
-#: NVIDIA's.
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:

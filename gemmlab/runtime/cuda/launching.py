@@ -9,7 +9,7 @@ from typing import Any
 from gemmlab.errors import CompileError, ConfigError
 from gemmlab.languages.source import Source
 from gemmlab.runtime.device import Device
-from gemmlab.runtime.plan import Block, Launch, LocalMemory, Use, Value, typed
+from gemmlab.runtime.plan import Block, Launch, LocalMemory, Use, Value, passed_local_bytes, typed
 from gemmlab.support.sizes import format_bytes, format_shape
 
 #: What the compilers call the text that they are given.
@@ -44,7 +44,7 @@ class Arguments:
     def __init__(self, launch: Launch, memory: Mapping[str, Any], sizes: Sequence[int]) -> None:
         """`sizes` are those of the compiled kernel's parameters."""
         given = {name: typed(each) for name, each in launch.arguments.items()}
-        self.shared_bytes = sum(a.nbytes for a in given.values() if isinstance(a, LocalMemory))
+        self.shared_bytes = passed_local_bytes(given)
         passed = {n: a for n, a in given.items() if not isinstance(a, LocalMemory)}
         self._values: list[ctypes.Array[ctypes.c_char]] = []
         places, own = [], []
