@@ -21,14 +21,17 @@
 // The scales of the sum's row and column. The smaller goes first, so that only a result overflows.
 INLINE float rescaled(float sum, float a, float b) { return sum * fmin(a, b) * fmax(a, b); }
 #define SCALE_PARAMETERS , int a_scales_step, int b_scales_step, __global const float *A_scales, __global const float *B_scales
-#define SCALED(sum, g, m, n) rescaled(sum, A_scales[(g) * a_scales_step + (m)], B_scales[(g) * b_scales_step + (n)])
+#define ROW_SCALE(g, m) A_scales[(g) * a_scales_step + (m)]
+#define COLUMN_SCALE(g, n) B_scales[(g) * b_scales_step + (n)]
+#define SCALED(sum, g, m, n) rescaled(sum, ROW_SCALE(g, m), COLUMN_SCALE(g, n))
 #else
 #define SCALE_PARAMETERS
 #define SCALED(sum, g, m, n) (float)(sum)
 #endif
 
 #define EPILOGUE_PARAMETERS float alpha C_PARAMETERS BIAS_PARAMETERS SCALE_PARAMETERS
-#define FINISH(sum, g, m, n) (alpha * SCALED(sum, g, m, n) PLUS_C(g, m, n) PLUS_BIAS(n))
+#define FINISH_SCALED(scaled, g, m, n) (alpha * (scaled) PLUS_C(g, m, n) PLUS_BIAS(n))
+#define FINISH(sum, g, m, n) FINISH_SCALED(SCALED(sum, g, m, n), g, m, n)
 
 // Four columns from n on. Cells outside the matrix become zero.
 #define FINISH_IF(sum, g, m, n) ((m) < M && (n) < N ? FINISH(sum, g, m, n) : 0.0f)

@@ -41,8 +41,10 @@ class Quantised(Variant):
         panels_a_unit = cdiv(strips * cdiv(problem.n, _PANEL), units)
         # With 9 to 16 rows of 4 bits, multiplying takes so long that loads must go on meanwhile.
         ahead = (2 if panels_a_unit == 1 else 1) if (tile_m, precision.name) == (16, "q4_0") else 0
+        if ahead and panels_a_unit == 3:  # one group a unit, with as many warps as have registers
+            return (3 * _PANEL, 8), {"rows": 2, "ahead": ahead}
         # Wider tiles read A less often, and narrower ones are shared out more evenly.
-        x = _PANEL if panels_a_unit in ((1, 3) if ahead else (1,)) else 2 * _PANEL
+        x = _PANEL if panels_a_unit == 1 else 2 * _PANEL
         # As many warps as are all resident at once, if each then has more than one step.
         resident = 32 if tile_m == 8 else 16 if ahead and x > _PANEL else 24
         room = resident // max(cdiv(panels_a_unit * _PANEL, x), 1)

@@ -20,9 +20,11 @@ typedef struct {
 } Step;
 
 // Each is read once, so it is kept out of the L1 cache, where A stays.
-INLINE void stream(uint *words, __global const uint4 *from) {
-    asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "l"((ulong)from));
+INLINE void stream(uint *words, int count, __global const void *from) {
+    if (count == 2) asm volatile("ld.global.nc.L1::no_allocate.v2.u32 {%0, %1}, [%2];"
+                                 : "=r"(words[0]), "=r"(words[1]) : "l"((ulong)from));
+    else asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+                      : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "l"((ulong)from));
 }
 
 // Eight values of a row from `start` on, with zeros from the `left`th on.
@@ -32,16 +34,14 @@ INLINE uint4 eight_of(__global const stored *restrict A, int M, int K, int start
     return (uint4)(packed(low.x, low.y), packed(low.z, low.w), packed(high.x, high.y), packed(high.z, high.w));
 }
 
-// `rows` are where the lane's first values of A lie, in each matrix of 8 rows.
+// `rows` are where the lane's first values of A lie, in each matrix of 8 rows. Every row that a
+// load names costs the L1 cache a cycle, so the later matrices skip those that A lacks.
 INLINE void fetch(Step *next, __global const uint4 *unit, __global const stored *const *rows, int M, int K, int k_left, uint lane) {
-    UNROLL for (int q = 0; q < PANELS * QUADS; q++) stream(next->codes[q / QUADS] + q % QUADS * 4, unit + 32 * q + lane);
+    UNROLL for (int q = 0; q < PANELS * QUADS; q++) stream(next->codes[q / QUADS] + q % QUADS * 4, 4, unit + 32 * q + lane);
     __global const uint2 *scales = (__global const uint2 *)(unit + 32 * PANELS * QUADS) + lane / 4 * PANELS;
-    UNROLL for (int p = 0; p < PANELS; p++) {
-        if (PANELS % 2) next->scales[p][0] = scales[p].x, next->scales[p][1] = scales[p].y;
-        else if (p % 2 == 0) stream((uint *)next->scales + 2 * p, (__global const uint4 *)(scales + p));
-    }
+    UNROLL for (int p = 0; p < PANELS; p += 2 - PANELS % 2) stream((uint *)next->scales + 2 * p, PANELS % 2 ? 2 : 4, scales + p);
     UNROLL for (int block = 0; block < 2; block++) UNROLL for (int r = 0; r < ROW_MATRICES; r++) {
-        next->a[block][r] = eight_of(rows[r], M, K, 32 * block, k_left - 32 * block - (int)lane % 4 * 8);
+        if (r == 0 || 8 * r + (int)lane / 4 < M) next->a[block][r] = eight_of(rows[r], M, K, 32 * block, k_left - 32 * block - (int)lane % 4 * 8);
     }
 }
 
@@ -87,7 +87,7 @@ KERNEL void quantised(int M, int N, int K, int a_step, int b_step, int batch, in
     UNROLL for (int r = 0; r < ROW_MATRICES; r++) {
         rows[r] = A + g * a_step + A_AT(min(m0 + 8 * r + (int)lane / 4, M - 1), (int)(64 * first + lane % 4 * 8));
     }
-    Step next;
+    Step next = {0};
     float sums[PANELS][ROW_MATRICES][4] = {{{0.0f}}};
     if (k_left > 0) fetch(&next, unit, rows, M, K, k_left, lane);
     // While that is on its way, ask for what would be waited for later: the second step, A, and C's page.

@@ -11,6 +11,11 @@
 // Tensor maps come as a parameter, since in global memory they need a fence that costs microseconds.
 typedef struct { uint4 words[4 * MAP_BYTES / 16]; } __attribute__((aligned(64))) Maps;
 
+INLINE float of_lane(float value, int lane) {
+    asm("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+f"(value) : "r"(lane));
+    return value;
+}
+
 // Hopper's instructions take their operands from registers that a warp shares. The compiler uses those
 // only where it sees that the lanes agree, as after these two, and else loops over the lanes.
 INLINE uint uniform(uint same) {

@@ -106,12 +106,15 @@ def _halves(setting: Setting[Gemm], operand: Tensor, k_axis: int) -> Tensor:
 def _splitting(setting: Setting[Gemm]) -> Stage:
     problem, units = setting.problem, setting.device.limits.compute_units
     members = {"A": problem.left_shape[0], "B": problem.right_shape[0]}
+    along_k = {name: (name == "B") == (name in problem.transposed) for name in members}
+    # So many items hold a line along K in registers. Smaller groups are shared out more evenly.
+    holding = min(max(next_power_of_two(cdiv(problem.k, 32)), WARP), _SPLITTING_ITEMS)
+    items = max(holding, _SPLITTING_ITEMS // 2) if all(along_k.values()) else _SPLITTING_ITEMS
     defines, groups = ptx_defines(setting.precision), {}
     buffers: dict[str, Argument] = {}
     for name, size in (("A", problem.m), ("B", problem.n)):
-        if (name == "B") == (name in problem.transposed):  # along K: about 8 quads an item
-            across = min(max(next_power_of_two(cdiv(problem.k, 32)), WARP), _SPLITTING_ITEMS)
-            share, line = _SPLITTING_ITEMS // across, problem.k
+        if along_k[name]:
+            across, share, line = holding, items // holding, problem.k
         else:  # whole lines of the cache, if that still gives most units a group
             across = 8 if members[name] * size >= 24 * units else 4
             share, line = 4 * across, size
@@ -122,6 +125,6 @@ def _splitting(setting: Setting[Gemm]) -> Stage:
         buffers |= {each: Use(each, writes=True) for each in (f"{name} halves", f"{name}_scales")}
     arguments: dict[str, Argument] = {"M": problem.m, "N": problem.n, "K": problem.k}
     arguments |= {"a_members": members["A"], "b_members": members["B"], "b_groups": groups["B"]}
-    local, grid = (_SPLITTING_ITEMS, 1, 1), (sum(groups.values()), 1, 1)
+    local, grid = (items, 1, 1), (sum(groups.values()), 1, 1)
     source = setting.source("split", defines, include=["ptx"], local_size=local)
     return Stage(Launch("split", source, "split", grid, local, arguments | buffers))

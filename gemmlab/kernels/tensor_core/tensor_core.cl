@@ -126,10 +126,21 @@ KERNEL void tensor_core(Maps maps, int M, int N, int K, int a_members, int b_mem
     if (CONSUMER_REGISTERS) SET_REGISTERS("inc", CONSUMER_REGISTERS);
     const uint down = warpgroup / ACROSS, across = warpgroup % ACROSS;
     uint chunks = 0;
+    // A warp has 16 columns of a box. Of every 8 rows, a lane holds a pair in one column and a pair 8 further.
+#define ROW_OF(i) ((i) / 4 * 8 + lane % 4 * 2 + (i) % 2)
+#define COLUMN_OF(i) (lane / 32 * 16 + (i) % 4 / 2 * 8 + lane % 32 / 4)
+#define FIRST_ROW (m0 + (int)down * HEIGHT)
+#define FIRST_COLUMN (n0 + 64 * (box * ACROSS + (int)across))
     FOR_TILES {
-#if INT8 || FP16X3  // so that writing the results does not wait for each line of the scales
-        PREFETCH("L1", A_scales + g * a_scales_step + min(m0 + 2 * lane, M - 1));
-        PREFETCH("L1", B_scales + g * b_scales_step + min(n0 + 2 * lane, N - 1));
+#if (INT8 || FP16X3) && !PARTIAL_SUMS
+        // The scales load while the sums are made. A warp's lanes hold those of the rows between them.
+        float row_scales[(HEIGHT + 31) / 32], column_scales[BOXES][2];
+        UNROLL for (int i = 0; i < HEIGHT; i += 32) row_scales[i / 32] = ROW_SCALE(g, min(FIRST_ROW + i + lane % 32, M - 1));
+        FOR_BOXES UNROLL for (int i = 0; i < 2; i++) column_scales[box][i] = COLUMN_SCALE(g, min(FIRST_COLUMN + COLUMN_OF(2 * i), N - 1));
+#define FINISHED(sum, m, n) FINISH_SCALED( \
+    rescaled(sum, of_lane(row_scales[first / 32], first % 32 + ROW_OF(i)), column_scales[box][i % 4 / 2]), g, m, n)
+#else
+#define FINISHED(sum, m, n) RESULT(sum, g, m, n)
 #endif
         accumulator sums[BOXES][HEIGHT / 2];
         FOR_BOXES FOR_SUMS sums[box][i] = 0;
@@ -148,20 +159,17 @@ KERNEL void tensor_core(Maps maps, int M, int N, int K, int a_members, int b_mem
             if (STEPS_IN_FLIGHT && lane == 0) mbarrier_arrive(ADDRESS(empty + last));
         }
 
-        // A warp has 16 columns of a box. Of every 8 rows, a lane holds a pair in one column and a pair
-        // 8 columns further. They pass through local memory, a CHUNK of rows at a time, so that
-        // neighbouring lanes write neighbouring runs of cells.
+        // The results pass through local memory, a CHUNK of rows at a time, so that neighbouring lanes
+        // write neighbouring runs of cells.
 #define CHUNK (PACKS_RESULTS ? 32 : 16)
 #define RUN (PACKS_RESULTS ? 8 : N_ALIGNED ? 4 : 1)
-#define ROW_OF(i) ((i) / 4 * 8 + lane % 4 * 2 + (i) % 2)
-#define COLUMN_OF(i) (lane / 32 * 16 + (i) % 4 / 2 * 8 + lane % 32 / 4)
 #define FOR_CHUNK(stride) UNROLL for (int i = 0; i < CHUNK / 2; i += stride) if (first + i / 4 * 8 < HEIGHT)
         FOR_BOXES UNROLL for (int first = 0; first < HEIGHT; first += CHUNK) {
-            int m = m0 + down * HEIGHT + first, n = n0 + 64 * (box * ACROSS + across);
+            int m = FIRST_ROW + first, n = FIRST_COLUMN;
             asm volatile("" : "+r"(m), "+r"(n));  // else all addresses are worked out early, and spill
             if (m >= M || n >= N) continue;  // a `break` keeps NVIDIA's compiler from unrolling
             float results[CHUNK / 2];
-            FOR_CHUNK(1) results[i] = RESULT(sums[box][first / 2 + i], g, min(m + ROW_OF(i), M - 1), min(n + COLUMN_OF(i), N - 1));
+            FOR_CHUNK(1) results[i] = FINISHED(sums[box][first / 2 + i], min(m + ROW_OF(i), M - 1), min(n + COLUMN_OF(i), N - 1));
 
             __local uchar *staging = ring + (slots - ADDRESS(ring)) + STAGES * SLOT_BYTES + (2 * warpgroup + chunks++ % 2) * STAGING_BYTES;
 #if PACKS_RESULTS
