@@ -37,6 +37,31 @@ def test_a_fast_kernel_is_right_whole_and_split(variant, device, precision):
         assert job.probe() is None
 
 
+@pytest.mark.parametrize("precision", ["int8", "fp16x3"])
+@pytest.mark.parametrize("transposed", ["", "A", "B", "AB"])
+def test_each_row_and_column_keeps_its_own_scale(opencl, precision, transposed):
+    rng = np.random.default_rng(0)
+    shapes = [(2, 45, 37, 301)]
+    if opencl.kind == "gpu":  # tall tiles, and more of K than the splitting items hold
+        shapes += [(1, 2500, 1400, 72), (1, 43, 70, 2500), (1, 33, 9, 17001)]
+    for batch, m, n, k in shapes:
+        a = rng.standard_normal((batch, m, k)) * 10.0 ** rng.integers(-9, 9, (batch, m, 1))
+        b = rng.standard_normal((k, n)) * 10.0 ** rng.integers(-9, 9, n)
+        operands = (
+            by_columns(x.astype("f4")) if name in transposed else x.astype("f4")
+            for name, x in (("A", a), ("B", b))
+        )
+        run = gemmlab.run(Gemm(*operands), device=opencl, precision=precision)
+        assert run.check.status == "pass"
+
+
+@pytest.mark.parametrize("rows", [9, 15, 37])
+def test_rows_past_a_matrix_of_eight_meet_every_width_of_weights(opencl, rows):
+    for n in (1500, 3000, 5001) if opencl.kind == "gpu" else (50,):
+        problem = Gemm.random(rows, n, 1696, transpose_b=True)
+        assert gemmlab.run(problem, device=opencl, precision="q4_0").check.status == "pass"
+
+
 @pytest.mark.parametrize("precision", NARROW)
 def test_auto_is_right_on_a_very_long_product(opengl, precision):
     rng = np.random.default_rng(0)

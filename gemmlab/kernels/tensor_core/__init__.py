@@ -11,6 +11,7 @@ from gemmlab.kernels.common.ptx_fragments import Fragments
 from gemmlab.kernels.common.split_k import SPLIT_K, Parts
 from gemmlab.kernels.common.tile_models import Candidate, Tiled
 from gemmlab.kernels.tensor_core.operands import describing, prepared, with_hopper
+from gemmlab.kernels.tensor_core.splitting import as_split
 from gemmlab.kernels.tensor_core.tiles import (
     BOX,
     LOCAL_MEMORY_BYTES,
@@ -82,10 +83,11 @@ class TensorCore(Tiled):
             yield from candidates(entry, problem, precision, device.limits.compute_units)
 
     def blueprint(self, setting: Setting[Gemm]) -> Blueprint:
-        problem, params, precision = setting.problem, setting.params, setting.precision
-        tile = _checked_tile(setting)
-        a, b, c = dense_tensors(setting, problem.transposed)
+        params, precision = setting.params, setting.precision
+        a, b, c = dense_tensors(setting, setting.problem.transposed)
         a_read, b_read, preparing = prepared(setting, a, b)
+        setting = replace(setting, problem=(problem := as_split(setting.problem, precision)))
+        tile = _checked_tile(setting)
         parts = Parts(setting, tile.depth)
         footprint = Fragments(
             problem,
@@ -136,6 +138,7 @@ def _product(
     problem, params, precision = setting.problem, setting.params, setting.precision
     defines = parts.defines | ptx_defines(precision) | _wgmma_lists(tile)
     defines |= {"PLANES": planes(precision), "ACROSS": tile.across}
+    defines["SMALL_APART"] = tile.sums_small_apart
     defines["PACKS_RESULTS"] = parts.count == 1 and tile.packs_results
     defines["CONSUMER_REGISTERS"] = tile.raised_registers * (tile.registers > tile.first_registers)
     source = setting.source("tensor_core", defines, include=["epilogue", "results", "ptx"])

@@ -77,6 +77,6 @@ INLINE ulong descriptor(uint address, uint further) {
                  : SUM_OPERANDS(sums) : "l"(b), "l"(a), "n"(adds))
 #define WGMMA_FENCE() asm volatile(SM_90A "wgmma.fence.sync.aligned;" ::: "memory")
 #define WGMMA_COMMIT() asm volatile(SM_90A "wgmma.commit_group.sync.aligned;" ::: "memory")
-#define WGMMA_WAIT_FOR_ALL_BUT(count) asm volatile(SM_90A "wgmma.wait_group.sync.aligned " #count ";" ::: "memory")
+#define WGMMA_WAIT_FOR_ALL_BUT(count) asm volatile(SM_90A "wgmma.wait_group.sync.aligned %0;" :: "n"(count) : "memory")
 // Keeps the compiler from touching the sums on the wrong side of this point.
 #define PIN(sums) asm volatile("" : SUM_OPERANDS(sums) :: "memory")

@@ -1,8 +1,8 @@
-// Copies a matrix so that each row starts on 16 bytes. One work-item moves 8 halves.
+// Copies a matrix so that each row starts on 32 bytes. One work-item moves 8 halves.
 
 KERNEL void pad_rows(int chunks, int width, __global const ushort *restrict X,
                      __global uint4 *restrict padded) {
-    const int chunk = get_global_id(0), per_row = (width + 7) / 8;
+    const int chunk = get_global_id(0), per_row = (width + 15) / 16 * 2;
     if (chunk >= chunks) return;
     const int row = chunk / per_row, column = chunk % per_row * 8;
     uint bits[8];

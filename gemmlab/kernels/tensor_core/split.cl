@@ -1,95 +1,92 @@
 // Splits float32 operands into halves: x = (high + low) * scale, with a power of two for each row
 // of A and each column of B, which puts its largest value between 2^14 and 2^15.
 //
-// A group takes a few such rows or columns, and finds their peaks before it splits them. Its items
-// stand `across` wide along the lines in memory, four values each. The first groups take B.
-// All the high halves come first, then the low ones, in lines that start on 16 bytes.
+// A group takes `share` such lines, and finds their peaks before it splits them. The first groups
+// take B. However an operand lies, its halves lie along K and end in zeros: all the high ones, and
+// then the low ones.
 
 #define HELD 8  // quads in an item's registers; any more are read twice
-#define FOR_HELD UNROLL for (int j = 0; j < HELD; j++)
-// Keeps the compiler from working out every quad's address before a loop, in twice the registers.
-#define OPAQUE(step) asm volatile("" : "+r"(step))
+// Neighbouring items read neighbouring cells. Where those are of different lines, an item takes a
+// run of two quads, so that its writes are longer.
+#define RUN (along_k ? 1 : 2)
+#define SHARERS (LOCAL_X / share)  // the items that have one line
+#define K_OF(j) (4 * ((j) / RUN * RUN * SHARERS + (j) % RUN))
+#define FOR_HELD(stride) UNROLL for (int j = 0; j < HELD; j += stride)
 
-INLINE float from_lane(float value, int gap) {
-    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+f"(value) : "r"(gap));
-    return value;
+// An item's quads from `k` on, of a line of `length` cells that lie `spacing` apart.
+INLINE void hold(float4 *held, __global const float *restrict X, int k, int length, uint spacing, bool along_k, int share) {
+    if (!along_k) asm volatile("" : "+r"(spacing));  // else all addresses are worked out early, in many registers
+    X += (ulong)k * spacing, length -= k;
+    FOR_HELD(1) {
+        __global const float *quad = X + (ulong)spacing * K_OF(j);
+        held[j] = along_k ? LOAD_QUAD(quad, 0, length - K_OF(j), K_ALIGNED) : LOAD_SPACED(quad, 0, spacing, length - K_OF(j));
+    }
 }
 
-// An item's quads from the `batch`th on. Its first has `cells` before the end of the line.
-INLINE void hold(float4 *held, __global const float *restrict X, int batch, uint step, bool along_k, int cells, int quads, bool aligned) {
-    if (!along_k) OPAQUE(step);
-    X += (ulong)batch * step, cells -= along_k ? batch * step : 0, quads -= batch;
-    FOR_HELD held[j] = LOAD_QUAD(X + (ulong)step * j, 0, along_k ? cells - j * (int)step : j < quads ? cells : 0, aligned);
+// The largest among the lanes whose numbers differ by multiples of `nearest`, within `span`.
+INLINE float warp_peak(float peak, int nearest, int span) {
+    UNROLL for (int gap = nearest; gap < span; gap *= 2) {
+        float other;
+        asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=f"(other) : "f"(peak), "r"(gap));
+        peak = fmax(peak, other);
+    }
+    return peak;
 }
 
-INLINE void split_operand(__global const float *restrict X, __global uint2 *restrict halves,
-                          __global float *restrict scales, __local float *peaks, uint size, uint K,
-                          uint members, uint group, bool along_k, uint across, bool aligned) {
-    const uint item = (uint)get_local_id(0) % LOCAL_X, x = item % across, y = item / across, down = LOCAL_X / across;
-    const uint width = along_k ? K : size, lines = along_k ? size : K, pitch = (width + 7) / 8 * 2;  // in quads
-    const uint share = along_k ? down : 4 * across, groups = (size + share - 1) / share;
-    const uint member = members == 1 ? 0 : group / groups, first = (group - member * groups) * share;
-    // This item's quads start at (line, place), and follow K in steps of `step`.
-    const uint line = along_k ? first + y : y, place = along_k ? x : first / 4 + x, step = along_k ? across : down;
-    const int quads = line >= lines || place >= pitch ? 0 : ((along_k ? pitch - place : lines - line) + step - 1) / step;
-    const int cells = line < lines ? width - 4 * place : 0;
-    uint x_step = step * (along_k ? 4 : width), halves_step = step * (along_k ? 1 : pitch);
-    X += (ulong)(member * lines + line) * width + 4 * place;
-    halves += (ulong)(member * lines + line) * pitch + place;
+INLINE void split_operand(__global const float *restrict X, __global ushort *restrict halves, __global float *restrict scales,
+                          __local float *peaks, uint size, int K, int pitch, uint members, uint group, bool along_k, int share) {
+    const uint item = (uint)get_local_id(0) % LOCAL_X, lane = item % 32, groups = (size + share - 1) / share;
+    const uint own = along_k ? item / SHARERS : item % share, rank = along_k ? item % SHARERS : item / share;
+    const uint member = members == 1 ? 0 : group / groups, line = (group - member * groups) * share + own;
+    const int length = line < size ? K : 0, start = 4 * RUN * rank, batch = K_OF(HELD);
+    const uint spacing = along_k ? 1 : size;
+    X += (ulong)(member * size) * K + (ulong)line * (along_k ? K : 1);
 
-    float4 held[HELD], peak = 0.0f;
-    int batch = max(quads - 1, 0) / HELD * HELD;
+    float4 held[HELD], peaks4 = 0.0f;
+    int k = (uint)max(pitch - 1, 0) / batch * batch + start;
 #pragma unroll 1
-    for (;; batch -= HELD) {  // backwards, so that the first are still held, and the next in a cache
-        hold(held, X, batch, x_step, along_k, cells, quads, aligned);
-        FOR_HELD peak = fmax(peak, fabs(held[j]));
-        if (batch == 0) break;
+    for (;; k -= batch) {  // backwards, so that the first are still held, and the next in a cache
+        hold(held, X, k, length, spacing, along_k, share);
+        FOR_HELD(1) peaks4 = fmax(peaks4, fabs(held[j]));
+        if (k < batch) break;
     }
-
-    // The peaks of a warp's lanes, and then of the warps that have the same rows or columns.
-    float found[4] = {peak.x, peak.y, peak.z, peak.w};
-    if (along_k) found[0] = fmax(fmax(peak.x, peak.y), fmax(peak.z, peak.w));
-    const uint kinds = along_k ? 1 : 4, nearest = along_k ? 1 : across, warps = (along_k ? across : LOCAL_X) / 32;
-#define FOR_FOUND UNROLL for (int j = 0; j < kinds; j++)
-#define JOIN(most) FOR_FOUND UNROLL for (int gap = nearest; gap < (most); gap *= 2) found[j] = fmax(found[j], from_lane(found[j], gap))
-    JOIN(32);
-    if (warps > 1) {
-        if (item % 32 < nearest) FOR_FOUND peaks[(item / 32 * nearest + item % 32) * kinds + j] = found[j];
+    const uint lines_a_warp = along_k ? 1 : share, found = (along_k ? SHARERS : LOCAL_X) / 32 * lines_a_warp;
+    float peak = warp_peak(fmax(fmax(peaks4.x, peaks4.y), fmax(peaks4.z, peaks4.w)), lines_a_warp, 32);
+    if (found > 1) {  // the peaks of the warps that have these lines
+        if (lane < lines_a_warp) peaks[item / 32 * lines_a_warp + lane] = peak;
         barrier(CLK_LOCAL_MEM_FENCE);
-        UNROLL for (uint other = 0; other < warps * nearest; other += 32) FOR_FOUND {
-            found[j] = fmax(found[j], peaks[(along_k * y * warps + (other + item % 32) % (warps * nearest)) * kinds + j]);
-        }
-        JOIN(min(warps * nearest, 32u));
+        UNROLL for (uint i = 0; i < found; i += 32) peak = fmax(peak, peaks[along_k * own * found + (i + lane) % found]);
+        peak = warp_peak(peak, lines_a_warp, min(found, 32u));
     }
+    if (line >= size) return;
 
-    float inverse[4];
-    UNROLL for (int j = 0; j < 4; j++) {
-        const uint exponent = max(as_uint(found[j % kinds]) >> 23, 15u) - 14;  // of the scale, with float32's bias
-        const uint own = along_k ? line : 4 * place + j;
-        if (j < kinds && (along_k ? x : y) == 0 && own < size) scales[member * size + own] = as_float(exponent << 23);
-        inverse[j] = as_float((254 - exponent) << 23);
-    }
+    const uint exponent = max(as_uint(peak) >> 23, 15u) - 14;  // of the scale, with float32's bias
+    if (rank == 0) scales[member * size + line] = as_float(exponent << 23);
+    __global ushort *highs = halves + (ulong)(member * size + line) * pitch, *lows = highs + (ulong)(members * size) * pitch;
 #pragma unroll 1
     while (true) {
-        if (!along_k) OPAQUE(halves_step);
-        __global uint2 *highs = halves + (ulong)batch * halves_step, *lows = highs + (ulong)(members * lines) * pitch;
-        FOR_HELD if (batch + j < quads) {
-            const float4 scaled = held[j] * (float4)(inverse[0], inverse[1], inverse[2], inverse[3]);
-            const uint2 high = (uint2)(packed(scaled.x, scaled.y), packed(scaled.z, scaled.w));
-            const float4 low = scaled - (float4)(unpacked_halves(high.x), unpacked_halves(high.y));
-            highs[(ulong)halves_step * j] = high;
-            lows[(ulong)halves_step * j] = (uint2)(packed(low.x, low.y), packed(low.z, low.w));
+        FOR_HELD(RUN) if (k + K_OF(j) < pitch) {
+            uint2 high[2], low[2];
+            UNROLL for (int i = 0; i < RUN; i++) {
+                float4 rest = held[j + i] * as_float((254 - exponent) << 23);
+                high[i] = (uint2)(packed(rest.x, rest.y), packed(rest.z, rest.w));
+                rest -= (float4)(unpacked_halves(high[i].x), unpacked_halves(high[i].y));
+                low[i] = (uint2)(packed(rest.x, rest.y), packed(rest.z, rest.w));
+            }
+#define STORE_RUN(to, run) if (RUN == 1) *(__global uint2 *)(to) = run[0]; else *(__global uint4 *)(to) = (uint4)(run[0], run[1])
+            STORE_RUN(highs + k + K_OF(j), high);
+            STORE_RUN(lows + k + K_OF(j), low);
         }
-        if ((batch += HELD) >= quads) break;
-        hold(held, X, batch, x_step, along_k, cells, quads, aligned);
+        if ((k += batch) >= pitch) break;
+        hold(held, X, k, length, spacing, along_k, share);
     }
 }
 
-KERNEL void split(int M, int N, int K, int a_members, int b_members, int b_groups,
-                  __global const float *restrict A, __global uint2 *restrict A_halves, __global float *restrict A_scales,
-                  __global const float *restrict B, __global uint2 *restrict B_halves, __global float *restrict B_scales) {
+KERNEL void split(int M, int N, int K, int pitch, int a_members, int b_members, int b_groups,
+                  __global const float *restrict A, __global ushort *restrict A_halves, __global float *restrict A_scales,
+                  __global const float *restrict B, __global ushort *restrict B_halves, __global float *restrict B_scales) {
     __local float peaks[LOCAL_X];
     const int group = get_group_id(0);
-    if (group < b_groups) split_operand(B, B_halves, B_scales, peaks, N, K, b_members, group, B_TRANSPOSED, B_ACROSS, B_ALIGNED);
-    else split_operand(A, A_halves, A_scales, peaks, M, K, a_members, group - b_groups, !A_TRANSPOSED, A_ACROSS, A_ALIGNED);
+    if (group < b_groups) split_operand(B, B_halves, B_scales, peaks, N, K, pitch, b_members, group, B_TRANSPOSED, B_SHARE);
+    else split_operand(A, A_halves, A_scales, peaks, M, K, pitch, a_members, group - b_groups, !A_TRANSPOSED, A_SHARE);
 }

@@ -30,6 +30,8 @@
     descriptor(b, (plane) * PLANE_BYTES + box * ACROSS * BOX_BYTES + (j) * (B_TRANSPOSED ? 32 : 16 * LINE_BYTES))
 #define FOR_BOXES UNROLL for (int box = 0; box < BOXES; box++)
 #define FOR_SUMS UNROLL for (int i = 0; i < HEIGHT / 2; i++)
+#define CLEAR(to) { FOR_BOXES FOR_SUMS to[box][i] = 0; FOR_BOXES PIN(to[box]); }
+#define ADD(to, more) { FOR_BOXES PIN(more[box]); FOR_BOXES FOR_SUMS to[box][i] += more[box][i]; }
 
 // The copy engine is slow to fill lines past an edge with zeros. So a last tile loads only the
 // `left` rows or columns that exist, by a map with shorter boxes or by fewer boxes, and what the
@@ -46,35 +48,33 @@ INLINE void load_tile(uint to, ulong map, bool along_k, int first, int size, int
     }
 }
 
-#if PLANES == 1
+#define PRODUCT(to, a_plane, b_plane, adds) \
+    UNROLL for (int j = 0; j < 4; j++) FOR_BOXES { \
+        if (j || adds) WGMMA(to[box], A_SLICE(a_plane, j), B_SLICE(b_plane, j), 1); \
+        else WGMMA(to[box], A_SLICE(a_plane, j), B_SLICE(b_plane, j), 0); }
+typedef accumulator Sums[BOXES][HEIGHT / 2];
+
 // A step's multiplications stay in flight while the next are issued.
-#define STEPS_IN_FLIGHT 1
-INLINE void multiply(accumulator sums[BOXES][HEIGHT / 2], uint a, uint b) {
+#define STEPS_IN_FLIGHT (PLANES == 1 || SMALL_APART)
+// With two planes, a value is a high half plus a low one; low * low is too small to matter. The
+// tensor cores truncate as they add, so they sum high * high for one step only, and the steps are
+// added up in ordinary float32. The two `small` products can bear truncation: where there are
+// registers, they run on meanwhile in sums of their own.
+INLINE void multiply(Sums sums, Sums small, uint a, uint b) {
+    Sums step;
     WGMMA_FENCE();
-    UNROLL for (int j = 0; j < 4; j++) FOR_BOXES WGMMA(sums[box], A_SLICE(0, j), B_SLICE(0, j), 1);
-    WGMMA_COMMIT();
-    WGMMA_WAIT_FOR_ALL_BUT(1);
-}
-#else
-// Each value is a high half plus a low one, in the next plane; low * low is too small to matter.
-// The tensor cores truncate as they add. So they sum one step only, from zero and with the small
-// products first, and the steps are added up in ordinary float32.
-#define STEPS_IN_FLIGHT 0
-INLINE void multiply(accumulator sums[BOXES][HEIGHT / 2], uint a, uint b) {
-    float step[BOXES][HEIGHT / 2];
-    WGMMA_FENCE();
-    FOR_BOXES {
-        WGMMA(step[box], A_SLICE(1, 0), B_SLICE(0, 0), 0);
-        UNROLL for (int j = 1; j < 4; j++) WGMMA(step[box], A_SLICE(1, j), B_SLICE(0, j), 1);
-        UNROLL for (int j = 0; j < 4; j++) WGMMA(step[box], A_SLICE(0, j), B_SLICE(1, j), 1);
-        UNROLL for (int j = 0; j < 4; j++) WGMMA(step[box], A_SLICE(0, j), B_SLICE(0, j), 1);
+    if (PLANES == 1) PRODUCT(sums, 0, 0, true)
+    else if (SMALL_APART) {
+        PRODUCT(step, 0, 0, false)
+        WGMMA_COMMIT();
+        PRODUCT(small, 1, 0, true) PRODUCT(small, 0, 1, true)
+    } else {
+        PRODUCT(step, 1, 0, false) PRODUCT(step, 0, 1, true) PRODUCT(step, 0, 0, true)
     }
     WGMMA_COMMIT();
-    WGMMA_WAIT_FOR_ALL_BUT(0);
-    FOR_BOXES PIN(step[box]);
-    FOR_BOXES FOR_SUMS sums[box][i] += step[box][i];
+    WGMMA_WAIT_FOR_ALL_BUT(STEPS_IN_FLIGHT);
+    if (PLANES == 2) ADD(sums, step)
 }
-#endif
 
 KERNEL void tensor_core(Maps maps, int M, int N, int K, int a_members, int b_members, int tiles, int stacks,
                         int down_first, int batch, int k_part,
@@ -142,21 +142,22 @@ KERNEL void tensor_core(Maps maps, int M, int N, int K, int a_members, int b_mem
 #else
 #define FINISHED(sum, m, n) RESULT(sum, g, m, n)
 #endif
-        accumulator sums[BOXES][HEIGHT / 2];
-        FOR_BOXES FOR_SUMS sums[box][i] = 0;
-        FOR_BOXES PIN(sums[box]);
+        Sums sums, small;
+        CLEAR(sums)
+        if (SMALL_APART) CLEAR(small)
         if (k0 < k1) {  // no path may join before the last wait, or the assembler waits after each WGMMA
             uint last = 0;  // the slot of the step before
             FOR_STEPS {
                 const uint start = slots + slot * SLOT_BYTES;
                 mbarrier_wait(ADDRESS(full + slot), phase);
-                multiply(sums, start + down * HEIGHT * LINE_BYTES, start + A_BYTES + across * BOX_BYTES);
+                multiply(sums, small, start + down * HEIGHT * LINE_BYTES, start + A_BYTES + across * BOX_BYTES);
                 if (lane == 0 && k >= k0 + STEPS_IN_FLIGHT) mbarrier_arrive(ADDRESS(empty + (STEPS_IN_FLIGHT ? last : slot)));
                 last = slot;
             }
             WGMMA_WAIT_FOR_ALL_BUT(0);
             FOR_BOXES PIN(sums[box]);
             if (STEPS_IN_FLIGHT && lane == 0) mbarrier_arrive(ADDRESS(empty + last));
+            if (SMALL_APART) ADD(sums, small)
         }
 
         // The results pass through local memory, a CHUNK of rows at a time, so that neighbouring lanes

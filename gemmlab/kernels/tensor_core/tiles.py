@@ -8,6 +8,7 @@ from gemmlab.kernels.common.ptx import WARP, cell_bytes, most_registers, planes
 from gemmlab.kernels.common.split_k import transposed_on_device
 from gemmlab.kernels.common.tile_models import UNIT_LOCAL_BYTES, Candidate, Tile, resident_groups
 from gemmlab.kernels.tensor_core.operands import LINE_BYTES, is_copied
+from gemmlab.kernels.tensor_core.splitting import as_split
 from gemmlab.problems import Gemm, Precision
 from gemmlab.support.sizes import cdiv, round_up
 
@@ -62,10 +63,15 @@ class Arrangement:
         return self.precision.result.bits == 16 and self.problem.n % 8 == 0
 
     @property
+    def sums_small_apart(self) -> bool:
+        """Whether the products with low halves have room for sums of their own."""
+        room = self.first_registers - _SPARE_REGISTERS
+        return planes(self.precision) == 2 and 3 * self._sums <= room
+
+    @property
     def registers(self) -> int:
         """That a consumer's item needs."""
-        sums = self.rows * self.columns // (self.consumers * WARPGROUP)
-        return planes(self.precision) * sums + _SPARE_REGISTERS
+        return (planes(self.precision) + self.sums_small_apart) * self._sums + _SPARE_REGISTERS
 
     @property
     def first_registers(self) -> int:
@@ -95,8 +101,12 @@ class Arrangement:
         return min(room // (self.local_bytes(1) - self.local_bytes(0)), _USEFUL_STAGES)
 
     @property
+    def _sums(self) -> int:
+        return self.rows * self.columns // (self.consumers * WARPGROUP)
+
+    @property
     def _has_boxed_rows(self) -> bool:
-        return "A" in transposed_on_device(self.problem, self.precision)
+        return "A" in transposed_on_device(as_split(self.problem, self.precision), self.precision)
 
 
 def candidates(entry: Tile, problem: Gemm, precision: Precision, units: int) -> Iterator[Candidate]:
