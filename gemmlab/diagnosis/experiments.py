@@ -42,7 +42,7 @@ def related_values(inquiry: Inquiry) -> Iterator[Hint]:
             text = f"{opening}{cells}: {clause}."
             if cause == "zero" and wrong.all():
                 text = f"{opening}{name} is 0 throughout: it is stored, but no term "
-                text += f"reaches it.{_idle_epilogue(job)}"
+                text += f"reaches it, or every term is 0.{_idle_epilogue(job)}"
             yield Hint(cause, text, "reproduced")
         elif moved := misplacement(output, expected, wrong, allowed):
             here, there = ([int(i) for i in np.unravel_index(at, output.shape)] for at in moved)

@@ -40,20 +40,27 @@ class SplitHalves(Format):
     def excuse(self, row: Array, column: Array, error: float) -> str | None:
         given = [self.round(line).astype(np.float64) for line in (row, column)]
         held = [(high.astype(np.float64) + low) * s for high, low, s in map(self.split, given)]
-        # What is lost beyond the last digit of the low half, which the tolerance allows for.
+        # What each term loses beyond the low half's last digit, which the tolerance allows for.
         lost = [
-            np.where(np.abs(x - y) > self.roundoff * np.abs(x), np.abs(x - y), 0) * np.abs(other)
+            np.where(np.abs(x - y) > self.roundoff * np.abs(x), x - y, 0) * other
             for x, y, other in zip(given, held, given[::-1], strict=True)
         ]
-        if not sum(each.sum() for each in lost) >= error / 2:
+        loss, terms = _usual_sum(lost[0] + lost[1]), given[0] * given[1]
+        if not loss > max(error / 2, self.roundoff * _usual_sum(terms)):
             return None
-        side = int(lost[1].sum() > lost[0].sum())
+        side = int(_usual_sum(lost[1]) > _usual_sum(lost[0]))
+        worst = np.abs(lost[side]).argmax()
         line, where = given[side], ("a row of a", "a column of b")[side]
         return (
-            f"the data is too wide for 'fp16x3': {where} holds {line[lost[side].argmax()]:.3g} "
+            f"the data is too wide for 'fp16x3': {where} holds {line[worst]:.3g} "
             f"beside {line[np.abs(line).argmax()]:.3g}, and two halves keep all their digits only "
             "down to 2⁻¹⁷ of the largest value; use 'fp32'"
         )
+
+
+def _usual_sum(terms: Array) -> float:
+    """The size of the sum, or what it would be if the terms did not happen to cancel."""
+    return max(abs(float(terms.sum())), float(np.linalg.norm(terms)))
 
 
 _DIGITS = 2 * FLOAT16.digits

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from gemmlab.formats import FLOAT16, INT32
+from gemmlab.formats import FLOAT16, INT32, SPLIT
 from gemmlab.problems.reference import Cells, Reference, Tolerance
 from gemmlab.support.arrays import Array, rounded
 
@@ -101,6 +101,10 @@ def judge(output: Array, tolerance: Tolerance) -> Check:
     if np.isnan(flat[0]) and np.isnan(flat).all():
         cause = "the whole answer is NaN, which a kernel that wrote nothing would give too"
         return verdict("warn", cause)
+    if tolerance.precision.a == SPLIT:  # the tolerance of a long sum can hide what its split loses
+        cell = int(ratios.argmax())
+        if excuse := reference.excuse(cell, float(abs(flat[cell] - reference.value[cell]))):
+            return verdict("warn", f"{describe_cell(output, reference.value, cell)}: {excuse}")
     if _is_too_small(tolerance):
         cause = f"the data is too small for {tolerance.precision.name}"
         typical = reference.root_mean_square

@@ -37,6 +37,7 @@ _MISPLACED = "a term is dropped, repeated or misplaced"
 _CANCELLING = "cancelling", "the sums are narrower than float32"
 _SCALE = "scale", "a scale is left out, or is that of another block, row or column"
 _DIGITS = "last-digit", "values lose low bits, to a narrower type or a product left out"
+_SCALE_DIGITS = "last-digit", "a block's scale loses low bits, as in a narrower type"
 _RANGE = "range", "small or large values are lost, as in a type of shorter range"
 _SMALL = "small-value", "small values or low bits are lost, as in an integer or fixed-point sum"
 _LARGE = "large-value", "large values are cut, or a sum that fills its mantissa loses low bits"
@@ -266,6 +267,9 @@ class _CodeDraw(_Draw):
         room = precision.sums.digits - max(len(other[1].codes) - 1, 0).bit_length()
         if format.is_float and room > 1:
             yield self._last_digit(shape, min(format.digits, room)), self._level(*other), _DIGITS
+        if format.codes and format.block and room >= format.digits and self._terms > 1:
+            lone = self._level(*other) * (np.arange(self._terms) == 1)
+            yield self._full_scales(*own), lone.astype(np.float32), _SCALE_DIGITS
         if format.is_float and precision.sums == FLOAT32 and self._terms > 2:
             values = self._signs(shape, _MOST_TERMS_BESIDE_A_FULL_HALF)
             values[..., 0], values[..., -1] = 2.0 ** (room - 2), -(2.0 ** (room - 2))
@@ -298,6 +302,16 @@ class _CodeDraw(_Draw):
     def _level(self, shape: Shape, format: Format) -> Array:
         """One value all along each line, so that the other factor's terms can cancel."""
         return np.broadcast_to(self._signs((*shape[:-1], 1)) * _peak(format), shape)
+
+    def _full_scales(self, shape: Shape, format: Format) -> Array:
+        """A line's first code makes its scale fill the mantissa, and its second is a power of two.
+
+        So the second value stays exact where a kernel rounds code × scale to the scale's type.
+        """
+        values, digits = np.zeros(shape, np.float32), format.digits
+        scales = self._odd(2 ** (digits - 1), 2**digits, (*shape[:-1], 1)) * 2.0 ** -(digits + 3)
+        values[..., :2] = -scales * (_peak(format), _power_below(_peak(format)))
+        return values
 
     def _last_digit(self, shape: Shape, digits: int) -> Array:
         """An odd number that fills the mantissa, and minus the one below: they add up to 1."""

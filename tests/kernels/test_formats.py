@@ -59,6 +59,7 @@ def mutated(job, old, new):
 
 
 SCALE = "vload_half(0, (__global const half *)block) * ("
+CUT_SCALE = "as_float(as_int(vload_half(0, (__global const half *)block)) & -(1 << 14)) * ("
 STEP = "sum = MAD(a, b, sum);"
 MUTANTS = {
     "a wrong zero point": ("q4_0", "& 15) - 8);", "& 15) - 7);"),
@@ -67,6 +68,7 @@ MUTANTS = {
     "a neighbour's scale": ("q4_0", "weight(BLOCK_OF_B(g, k, n), (k) % 32)", "NEIGHBOUR"),
     "unsigned codes": ("q8_0", "(char)block[2 + i]", "block[2 + i]"),
     "the first block's scale": ("q8_0", "weight(BLOCK_OF_B(g, k, n), (k) % 32)", "FIRST"),
+    **{f"a scale's last bit lost in {each}": (each, SCALE, CUT_SCALE) for each in ("q4_0", "q8_0")},
     "half sums": ("q8_0", STEP, f"{STEP} sum = as_float(as_int(sum) & -(1 << 13));"),
     "a neighbouring column's scale": ("int8", "b_scales_step + (n)]", "b_scales_step + (n) / 2]"),
     "16-bit sums": ("int8", STEP, "sum = (short)(MAD(a, b, sum));"),
@@ -150,6 +152,22 @@ def test_fp16x3_takes_any_size_of_row_and_names_a_row_that_is_too_wide(device):
         assert wide.status == "fail"
         assert "too wide for 'fp16x3': a row of a holds" in wide.reason
     assert "cannot be split" in check_of([[np.inf]], [[1.0]]).reason
+
+
+@pytest.mark.parametrize(
+    ("k", "power", "status"),
+    [(4096, 12, "pass"), (4096, 23, "warn"), (65536, 25, "warn"), (4096, 30, "fail")],
+)
+def test_digits_that_fp16x3_loses_within_the_tolerance_are_named_too(opencl, k, power, status):
+    a, b = (each.copy() for each in Gemm.random(3, 3, k).operands.values())
+    a[1, 0], b[0] = 2.0**power, 0
+    check = gemmlab.run(Gemm(a, b), device=opencl, precision="fp16x3").check
+    assert (check.status, "too wide for 'fp16x3'" in check.reason) == (status, status != "pass")
+
+
+def test_a_tiny_term_that_float32_would_lose_too_is_no_fault_of_fp16x3(opencl):
+    problem = Gemm([[1.0, 1e-15]], [[1.0], [1.0]])
+    assert gemmlab.run(problem, device=opencl, precision="fp16x3").check.status == "pass"
 
 
 @pytest.mark.parametrize("op", ["sum", "mean", "max", "min"])
