@@ -14,6 +14,7 @@ import typer
 from gemmlab.apis import backends_for
 from gemmlab.cli.options import read_settings
 from gemmlab.cli.own_kernel import OwnKernelFlags
+from gemmlab.cli.printing import complain
 from gemmlab.errors import ConfigError
 from gemmlab.kernels.catalogue import find_variant
 from gemmlab.planning.variant import Variant
@@ -101,7 +102,10 @@ class Inputs(OwnKernelFlags):
         """The one asked for, or else that in which a model stores the chosen layer."""
         if given or not self.workload or self.layer is None:
             return given
-        return _layer_of(self.workload, self.layer, self.kind).precision
+        stored = _layer_of(self.workload, self.layer, self.kind).precision
+        if (stored or "fp32") in self.workload.stand_ins.values():
+            complain(self.workload.notes[-1])
+        return stored
 
     @cached_property
     def workload(self) -> Workload | None:

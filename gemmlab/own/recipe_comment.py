@@ -22,4 +22,6 @@ def recipe_comment(name: str) -> str:
     keywords = variant.options.keywords()
     if folders := keywords.get("include"):  # a whole path would tell the user's name
         keywords["include"] = ["..." if Path(f).is_absolute() or ".." in f else f for f in folders]
+    if file := variant.options.file:  # its text alone would be given another name
+        comment += f"\n# source = {Path(file).name!r}"
     return f"{comment}\n{textwrap.indent(recipe_of(keywords), '# ')}"

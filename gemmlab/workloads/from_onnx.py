@@ -17,6 +17,8 @@ from gemmlab.workloads.wording import is_product
 _HALVES = {"float16": "mixed", "bfloat16": "bf16"}
 #: What may stand between a product and the `DequantizeLinear` of its operand.
 _REARRANGING = ("Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast", "Identity")
+#: By their operands, those that gave no problem because they are no product.
+_PLAIN_EINSUMS = {1: "one-operand Einsum", 2: "element-wise Einsum"}
 _MOST_NAMED = 4
 
 
@@ -108,8 +110,7 @@ class _Reader:
             label = str(node.name or node.output[0]) + part
             self._model.layers.append(NamedShape(label, shape, 1, precision))
         if not problems and name != "Constant":
-            is_rearranging = name == "Einsum" and len(node.input) == 1
-            left_out["one-operand Einsum" if is_rearranging else name] += 1
+            left_out[_PLAIN_EINSUMS.get(len(node.input), name) if name == "Einsum" else name] += 1
 
     def _precision(self, operator: Operator, has_weights: bool) -> str | None:
         """None for float32, which leaves the choice to the kernel."""

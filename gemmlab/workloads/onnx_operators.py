@@ -41,6 +41,8 @@ _STANDARD: dict[str, tuple[str, Container[int]]] = {
     "QLinearWhere": ("Where", (0, 1, 4)),
     "QLinearConcat": ("Concat", range(2, sys.maxsize, 3)),
     "QLinearAveragePool": ("AveragePool", (0,)),
+    "QLinearConv": ("QLinearConv", range(9)),
+    "NhwcMaxPool": ("MaxPool", (0,)),
 }
 
 
@@ -75,6 +77,10 @@ class Operator:
         return self.shapes[self.node.output[0]]
 
     @property
+    def has_channels_last(self) -> bool:
+        return bool(self.option("channels_last", self.node.op_type.startswith("Nhwc")))
+
+    @property
     def typed_like(self) -> str:
         return str(self.node.input[_TYPED_LIKE.get(self.node.op_type, 0)])
 
@@ -96,18 +102,27 @@ def read_operator(operator: Operator) -> Reading:
     return reader(operator) if reader else Reading()
 
 
-def standard_node(operator: Operator) -> onnx.NodeProto:
-    """The node, or one with the same shapes that onnx's inference knows."""
-    node = operator.node
+def standard_nodes(operator: Operator) -> list[onnx.NodeProto]:
+    """The node, or some with the same shapes that onnx's inference knows."""
+    node, make = operator.node, onnx.helper.make_node
     if node.op_type == "STFT":  # older releases of onnx infer with the wrong default
-        onesided = operator.option("onesided", 1)
-        return onnx.helper.make_node("STFT", node.input, node.output, onesided=onesided)
-    is_known = node.domain == "com.microsoft" and node.op_type in _STANDARD
-    if not is_known or operator.option("channels_last", 0):
-        return node
+        return [make("STFT", node.input, node.output, onesided=operator.option("onesided", 1))]
+    if node.domain != "com.microsoft" or node.op_type not in _STANDARD:
+        return [node]
     name, places = _STANDARD[node.op_type]
     inputs = [each for place, each in enumerate(node.input) if place in places]
-    return onnx.NodeProto(op_type=name, input=inputs, output=node.output, attribute=node.attribute)
+    same = onnx.NodeProto(op_type=name, input=inputs, output=node.output, attribute=node.attribute)
+    if not operator.has_channels_last:
+        return [same]
+    last = len(operator.shapes.get(inputs[0], ())) - 1
+    if last < 2:
+        return [node]
+    same.input[0], same.output[0] = " channels first", " their result"
+    return [
+        make("Transpose", inputs[:1], same.input[:1], perm=[0, last, *range(1, last)]),
+        same,
+        make("Transpose", same.output[:1], node.output[:1], perm=[0, *range(2, last + 1), 1]),
+    ]
 
 
 def _product(a: Sizes, b: Sizes) -> Reading:
@@ -163,6 +178,8 @@ def _einsum(operator: Operator) -> Reading:
     summed = named - set(result) if arrow else {label for label in named if terms.count(label) > 1}
     if arrow and "..." not in result:
         summed = {*a, *b} - set(result)
+    if not summed:
+        return Reading()
     # An axis of size 1 is broadcast, and so is not shared.
     left, right = ({label for label, size in each.items() if size != 1} for each in (a, b))
     sizes = {label: a[label] for label in left} | {label: b[label] for label in right}
@@ -204,11 +221,14 @@ def _split(sizes: Sizes, heads: Callable[[], int]) -> Sizes:
 
 
 def _attention(operator: Operator) -> Reading:
-    """Queries, keys and values come apart, or for GroupQueryAttention perhaps side by side."""
+    """Queries, keys and values come apart, side by side, or packed along a fourth axis."""
     name = operator.node.op_type
     heads = "q_num_heads" if name == "Attention" else "num_heads"
     shared = "num_heads" if name == "MultiHeadAttention" else "kv_num_heads"
-    if operator.has(1):
+    if len(packed := operator.input(1 if operator.has(1) else 0)) == 5:
+        (batch, tokens, *_), (_, keys, count, _, size) = operator.input(0), packed
+        queries: Sizes = batch, count, tokens, size
+    elif operator.has(1):
         queries = _split(operator.input(0), lambda: operator.option(heads))
         *_, keys, size = _split(operator.input(2), lambda: operator.option(shared))
     else:
@@ -216,7 +236,12 @@ def _attention(operator: Operator) -> Reading:
         size = width // (count + 2 * operator.option(shared))
         queries = batch, count, keys, size
     past = {"Attention": 4, "MultiHeadAttention": 6, "GroupQueryAttention": 3}[name]
-    keys += operator.input(past)[2] if operator.has(past) else 0
+    # The past may be a buffer with room to spare, so the total that is stated comes first.
+    total = operator.node.input[6] if name == "GroupQueryAttention" and operator.has(6) else ""
+    if total in operator.constants:
+        keys = max(keys, operator.constants[total].item())
+    elif operator.has(past):
+        keys += operator.input(past)[2]
     return Reading(_heads(queries, keys, size), (queries[0], queries[2], queries[1] * size))
 
 
@@ -237,23 +262,24 @@ def _projected_attention(operator: Operator) -> Reading:
 def _global_pooling(operator: Operator) -> Reading:
     """Exporters also write it as a window as large as the picture."""
     name, before = operator.node.op_type, operator.input(0)
-    first = 1 if operator.option("channels_last", 0) else 2
+    first = 1 if operator.has_channels_last else 2
     plane = range(first, first + len(before) - 2)
     after = tuple(1 if axis in plane else size for axis, size in enumerate(before))
     if "Global" not in name:
-        window = zip(operator.option("kernel_shape"), before[2:], strict=True)
+        window = zip(operator.option("kernel_shape"), (before[axis] for axis in plane), strict=True)
         if operator.output != after or any(reach < side for reach, side in window):
             return Reading()
     return Reading({"": reduction(before, plane, "max" if "Max" in name else "mean")}, after)
 
 
 def _pooling_reduction(operator: Operator) -> Reading:
-    """A mean or an extreme over a picture, with its channels first or last."""
+    """A mean or an extreme over a picture or a sequence, with its channels first or last."""
     before = operator.input(0)
     given = operator.constants[operator.node.input[1]] if operator.has(1) else []
     axes = sorted(int(axis) % len(before) for axis in operator.option("axes", given))
     planes = [list(range(first, first + len(before) - 2)) for first in (1, 2)]
-    if len(before) < 4 or axes not in planes:
+    # A sequence's mean that keeps its axis is most often a part of a normalisation.
+    if len(before) < 3 + operator.option("keepdims", 1) or axes not in planes:
         return Reading()
     op = operator.node.op_type.removeprefix("Reduce").lower()
     return Reading({"": reduction(before, axes, op)})
@@ -300,7 +326,7 @@ _READERS: dict[str, Callable[[Operator], Reading]] = {
         (_attention, "MultiHeadAttention GroupQueryAttention"),
         (_projected_attention, "Attention QAttention"),
         (_global_pooling, "GlobalAveragePool GlobalMaxPool AveragePool MaxPool"),
-        (_global_pooling, "QLinearGlobalAveragePool QLinearAveragePool"),
+        (_global_pooling, "QLinearGlobalAveragePool QLinearAveragePool NhwcMaxPool"),
         (_pooling_reduction, "ReduceMean ReduceMax ReduceMin"),
         # These have no problem, but the shapes after them depend on theirs.
         (_element_wise, "Gelu BiasGelu FastGelu QuickGelu RotaryEmbedding LayerNormalization"),

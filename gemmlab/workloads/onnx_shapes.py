@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 from onnx.external_data_helper import load_external_data_for_tensor, uses_external_data
 from onnx.reference import ReferenceEvaluator
 
-from gemmlab.workloads.onnx_operators import Operator, Sizes, read_operator, standard_node
+from gemmlab.workloads.onnx_operators import Operator, Sizes, read_operator, standard_nodes
 
 #: Larger tensors are weights, whose values decide no shape.
 _MOST_VALUES = 64
@@ -60,7 +60,7 @@ class Shapes:
     def _follow(self, node: onnx.NodeProto) -> Operator:
         operator = Operator(node, self.known, self.constants, self.types)
         inputs = list(_inputs(node))
-        inferred = self._inferred(standard_node(operator), inputs) or self._of_foreign(operator)
+        inferred = self._inferred(standard_nodes(operator), inputs) or self._of_foreign(operator)
         earlier = [size for name in inputs for size in self.open_sizes.get(name, ())]
         for name in filter(None, node.output):
             self._add(name, inferred.get(name, onnx.TypeProto()))
@@ -70,13 +70,15 @@ class Shapes:
         self._evaluate(node, inputs)
         return operator
 
-    def _inferred(self, node: onnx.NodeProto, inputs: list[str]) -> dict[str, onnx.TypeProto]:
+    def _inferred(
+        self, nodes: list[onnx.NodeProto], inputs: list[str]
+    ) -> dict[str, onnx.TypeProto]:
         names = [name for name in dict.fromkeys(inputs) if name in self.types]
         constants = [
             numpy_helper.from_array(self.constants[n], n) for n in names if n in self.constants
         ]
         values = [helper.make_value_info(name, self.types[name]) for name in names]
-        graph = helper.make_graph([node], "node", values, [], constants)
+        graph = helper.make_graph(nodes, "node", values, [], constants)
         model = helper.make_model(graph, opset_imports=self._model.opset_import)
         with contextlib.suppress(onnx.shape_inference.InferenceError):
             graph = onnx.shape_inference.infer_shapes(model).graph

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import gemmlab
@@ -74,6 +76,27 @@ def test_a_tilde_that_the_shell_left_does_not_hide_an_input(cli, tmp_path, monke
     assert "would be overwritten" in cli("tune layers.csv --csv=~/layers.csv").err
     assert cli("run 4 -d opencl --output=~/c.npy").code == 0
     assert (tmp_path / "c.npy").exists()
+
+
+def test_one_layer_in_a_format_that_is_lacking_says_so(cli, tmp_path):
+    write(tmp_path / "m.gguf", {"a.weight": ("Q6_K", 4, 256), "b.weight": ("F16", 4, 8)})
+    assert "Q6_K as q8_0" in cli("run m.gguf --layer a.weight -d opencl").err
+    assert "Q6_K" not in cli("run m.gguf --layer b.weight -d opencl").err
+
+
+def test_the_code_of_a_survey_makes_a_kernel_file_again(cli, tmp_path):
+    (tmp_path / "mine.cl").write_text(
+        "kernel void gemm(int M, int N, int K, global const float *A, global const float *B,"
+        " global float *C) { int n = get_global_id(0), m = get_global_id(1); float s = 0;"
+        " if (m >= M || n >= N) return; for (int k = 0; k < K; k++) s += A[m*K+k] * B[k*N+n];"
+        " C[m*N+n] = s; }"
+    )
+    (tmp_path / "net.csv").write_text("M,N,K\n4,4,4\n")
+    cli("tune net.csv -v mine.cl -d opencl --trials 1 -o survey")
+    code, names = gemmlab.load_survey(tmp_path / "survey").code, {"gemmlab": gemmlab}
+    source, call = re.search(r"# (source = .*)\n# (.*)", code).groups()
+    exec(source, names)
+    assert repr(eval(call, names).name) in code
 
 
 def test_a_gguf_model_is_tuned_and_run_in_its_own_formats(cli, tmp_path):

@@ -236,6 +236,34 @@ HEADS = ["5×7×8, batch of 8", "5×8×7, batch of 8"]
             HEADS,
         ),
         (
+            "float[2,5,64] q, float[2,2,20,8] p, int32[2] n",
+            "t = Constant <value = int32 {7}> () y = com.microsoft.GroupQueryAttention "
+            '<num_heads=4, kv_num_heads=2> (q, "", "", p, p, n, t)',
+            HEADS,
+        ),
+        (
+            "float[2,5,32] q, float[2,7,4,2,8] k",
+            "y = com.microsoft.MultiHeadAttention <num_heads=4> (q, k)",
+            HEADS,
+        ),
+        (
+            "float[2,5,4,3,8] q",
+            "y = com.microsoft.MultiHeadAttention <num_heads=4> (q)",
+            ["5×5×8, batch of 8", "5×8×5, batch of 8"],
+        ),
+        (
+            f"uint8[2,16,12,3] x, uint8[8,3,3,3] w, {SCALES}",
+            "a = com.microsoft.QLinearConv <channels_last=1, strides=[2,2], pads=[1,1,1,1]> "
+            "(x, s, z, w, s, z, s, z) y = com.microsoft.NhwcMaxPool <kernel_shape=[8,6]> (a)",
+            ["96×8×27 in int8", "max of 2×8×6×8 over axis 1, 2"],
+        ),
+        (
+            "float[2,5,7] x",
+            "i = Constant <value = int64[1] {2}> () normalising = ReduceMean (x, i) "
+            "y = ReduceMean <keepdims=0> (x, i)",
+            ["mean of 2×5×7 over axis 2"],
+        ),
+        (
             "float[2,5,16] x, float[16,96] w, float[2,2,4,2,8] p",
             'y = com.microsoft.Attention <num_heads=4> (x, w, "", "", p)',
             ["10×96×16", *HEADS],
@@ -300,6 +328,14 @@ def test_an_einsum_has_as_many_results_and_terms_as_numpys(path, equation, a, b)
     work = read(path, f"float{a} a, float{b} b", f'y = Einsum <equation = "{equation}"> (a, b)')
     expected, (problem,) = np.einsum(equation, np.ones(a), np.ones(b)), work.problems
     assert (math.prod(problem.shape), problem.k) == (expected.size, expected.max())
+
+
+def test_an_einsum_that_sums_nothing_is_no_product(path):
+    work = read(
+        path, "float[4,4] a", 'b = Einsum <equation = "ij,ij->ij"> (a, a) y = MatMul (b, a)'
+    )
+    assert [layer.title for layer in work.layers] == ["4×4×4"]
+    assert work.caveats == ["Left out of the model: 1 element-wise Einsum."]
 
 
 def test_a_size_may_be_0_and_one_that_depends_on_the_data_may_be_given(path):
