@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gemmlab.formats import SPLIT
-from gemmlab.kernels.common.ptx import line_bytes, planes
+from gemmlab.kernels.common.ptx import cell_bytes, line_bytes, planes
 from gemmlab.kernels.common.ptx_fragments import Fragments
 from gemmlab.kernels.common.split_k import transposed_on_device
 from gemmlab.kernels.tensor_core.splitting import halves_of, halves_pitch, splitting
@@ -25,7 +25,8 @@ def with_hopper(setting: Setting[Gemm], source: Source) -> Source:
 
 
 def is_copied(problem: Gemm, precision: Precision) -> bool:
-    return any(_is_copied(line, precision) for line in line_bytes(problem, precision))
+    lines = line_bytes(problem, precision)
+    return precision.a == SPLIT or any(line % _ALIGNMENT for line in lines)
 
 
 def prepared(setting: Setting[Gemm], a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, list[Stage]]:
@@ -43,10 +44,7 @@ def describing(
     """The tensor maps, and the stage that writes them once for a set of buffers."""
     problem, precision, (rows, columns) = setting.problem, setting.precision, footprint.tile
     transposed = transposed_on_device(problem, precision)
-    a_line, b_line = (
-        2 * halves_pitch(line // 2) if _is_copied(line, precision) else line
-        for line in line_bytes(problem, precision)
-    )
+    a_line, b_line = (each.layout.packed_shape[-1] * cell_bytes(precision) for each in (a, b))
     a_members, b_members = (
         planes(precision) * s[0] for s in (problem.left_shape, problem.right_shape)
     )
@@ -71,17 +69,12 @@ def describing(
     return maps, Stage(launch)
 
 
-def _is_copied(line: int, precision: Precision) -> bool:
-    return precision.a == SPLIT or line % _ALIGNMENT != 0
-
-
 def _padded(setting: Setting[Gemm], operand: Tensor, line: int) -> tuple[Tensor, list[Stage]]:
-    if not _is_copied(line, setting.precision):
+    if line % _ALIGNMENT == 0:
         return operand, []
-    axes = dict(zip(operand.layout.axes, operand.layout.shape, strict=True))
     is_transposed = operand.name in setting.problem.transposed
     pitch = {operand.layout.axes[-2 if is_transposed else -1]: halves_pitch(line // 2)}
-    layout = (column_major if is_transposed else row_major)(axes, pitch)
+    layout = (column_major if is_transposed else row_major)(operand.layout.sizes, pitch)
     name = f"{operand.name} padded"
     padded = Tensor(name, "intermediate", layout, operand.dtype, expected=operand.upload)
     local, chunks = (256, 1, 1), 2 * layout.packed_size // _ALIGNMENT

@@ -28,13 +28,11 @@ def halves_pitch(length: int) -> int:
 
 
 def halves_of(setting: Setting[Gemm], operand: Tensor) -> Tensor:
-    order, k_axis = (row_major, -1) if operand.name == "A" else (column_major, -2)
-
     def expected() -> Array:
         assert operand.upload
-        return np.concatenate(SPLIT.split(operand.upload(), k_axis)[:2])
+        return np.concatenate(SPLIT.split(operand.upload(), operand.summed_axis)[:2])
 
-    axes = dict(zip(operand.layout.axes, operand.layout.shape, strict=True))
+    order, axes = row_major if operand.name == "A" else column_major, operand.layout.sizes
     layout = order(axes | {"g": 2 * axes["g"]}, {"k": halves_pitch(setting.problem.k)})
     return Tensor(f"{operand.name} halves", "intermediate", layout, "float16", expected=expected)
 
