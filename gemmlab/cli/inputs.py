@@ -104,7 +104,7 @@ class Inputs(OwnKernelFlags):
             return given
         stored = _layer_of(self.workload, self.layer, self.kind).precision
         if (stored or "fp32") in self.workload.stand_ins.values():
-            complain(self.workload.notes[-1])
+            complain(self.workload.stand_in_note)
         return stored
 
     @cached_property

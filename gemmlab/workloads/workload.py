@@ -172,11 +172,14 @@ class Workload:
         return [layer.precision for layer in self.layers]
 
     @property
+    def stand_in_note(self) -> str:
+        listed = ", ".join(f"{name} as {precision}" for name, precision in self.stand_ins.items())
+        return f"Formats that gemmlab lacks are timed as the nearest that it has: {listed}."
+
+    @property
     def notes(self) -> list[str]:
         """What a reader of its times should know of how the model was read."""
-        listed = ", ".join(f"{name} as {precision}" for name, precision in self.stand_ins.items())
-        stand_ins = f"Formats that gemmlab lacks are timed as the nearest that it has: {listed}."
-        return [*self._notes, stand_ins] if listed else list(self._notes)
+        return [*self._notes, self.stand_in_note] if self.stand_ins else list(self._notes)
 
     @property
     def caveats(self) -> list[str]:
