@@ -3,6 +3,7 @@ import re
 import pytest
 
 import gemmlab
+from tests.cli.conftest import KERNEL
 from tests.workloads.test_from_gguf import write
 
 TABLE = "My net\nName;M;N;K;Count;Op\nstem;12;8;9;2;\nfc;1;10;8;1;\npool;8;;9;1;mean\n"
@@ -85,12 +86,7 @@ def test_one_layer_in_a_format_that_is_lacking_says_so(cli, tmp_path):
 
 
 def test_the_code_of_a_survey_makes_a_kernel_file_again(cli, tmp_path):
-    (tmp_path / "mine.cl").write_text(
-        "kernel void gemm(int M, int N, int K, global const float *A, global const float *B,"
-        " global float *C) { int n = get_global_id(0), m = get_global_id(1); float s = 0;"
-        " if (m >= M || n >= N) return; for (int k = 0; k < K; k++) s += A[m*K+k] * B[k*N+n];"
-        " C[m*N+n] = s; }"
-    )
+    (tmp_path / "mine.cl").write_text(KERNEL.replace(" - SHORT", ""), "utf-8")
     (tmp_path / "net.csv").write_text("M,N,K\n4,4,4\n")
     cli("tune net.csv -v mine.cl -d opencl --trials 1 -o survey")
     code, names = gemmlab.load_survey(tmp_path / "survey").code, {"gemmlab": gemmlab}
