@@ -34,8 +34,8 @@ INLINE uint4 eight_of(__global const stored *restrict A, int M, int K, int start
     return (uint4)(packed(low.x, low.y), packed(low.z, low.w), packed(high.x, high.y), packed(high.z, high.w));
 }
 
-// `rows` are where the lane's first values of A lie, in each matrix of 8 rows. Every row that a
-// load names costs the L1 cache a cycle, so the later matrices skip those that A lacks.
+// `rows` are where the lane's first values of A lie, in each matrix of 8 rows. The later
+// matrices skip the rows that A lacks, which spares their loads.
 INLINE void fetch(Step *next, __global const uint4 *unit, __global const stored *const *rows, int M, int K, int k_left, uint lane) {
     UNROLL for (int q = 0; q < PANELS * QUADS; q++) stream(next->codes[q / QUADS] + q % QUADS * 4, 4, unit + 32 * q + lane);
     __global const uint2 *scales = (__global const uint2 *)(unit + 32 * PANELS * QUADS) + lane / 4 * PANELS;
