@@ -169,9 +169,11 @@ class Tabs:
         with self._lock:
             state, selected = self.session.state, self._selected
             variant = state.choice.variant or (state.tried and state.tried[0])
+            # Each change is a message: in this order no two pages are ever on show together.
+            for title in self._pages.keys() - {selected}:
+                self._pages[title].widget.layout.display = "none"
+            self._pages[selected].widget.layout.display = None
             self._bar.html = render("tabs", titles=self._pages, selected=selected, variant=variant)
-            for title, page in self._pages.items():
-                page.widget.layout.display = None if title == selected else "none"
         self._scheduler.submit(self._draw)
 
     def wait(self, timeout: float | None = None) -> bool:

@@ -28,6 +28,7 @@ from tests.widgets.explorer.driving import (
     show_tab,
     switch_to,
     type_source,
+    widgets_of,
 )
 
 PATIENCE = 120
@@ -60,6 +61,20 @@ def test_it_runs_the_users_arrays_and_can_be_driven_from_code(device):
     assert explorer.wait(PATIENCE).output.shape == (5, 4)
     control(explorer, "Data").value = "Your problem"
     assert explorer.wait(PATIENCE).output.tolist() == (a @ b).tolist()
+
+
+@pytest.mark.parametrize(("before", "after"), [("Source", "Tiling"), ("Tiling", "Source")])
+def test_a_tab_is_marked_once_its_page_has_replaced_the_other(opengl, before, after):
+    explorer = gemmlab.explore(SMALL, "naive", device=opengl, tab=before)
+    explorer.wait(PATIENCE)
+    bar, *pages = next(x for x in widgets_of(explorer) if "gx-pages" in x._dom_classes).children
+    sent = []  # the browser may paint after any of these
+    bar.observe(lambda _: sent.append("marked"), "html")
+    for page in pages:
+        page.layout.observe(lambda to: sent.append("hidden" if to.new else "shown"), "display")
+    show_tab(explorer, after)
+    explorer.wait(PATIENCE)
+    assert sent == ["hidden", "shown", "marked"]
 
 
 def test_a_change_to_what_auto_chose_names_that_variant_and_defaults_undoes_it(opencl):

@@ -44,7 +44,10 @@ class Shown:
         self.area.get_by_title(tooltip, exact=True).click()
 
     def open(self, tab):
-        self.area.get_by_role("tab", name=tab).click()
+        """The tab's page. The last one stays on show until Python has marked the tab."""
+        button = self.area.get_by_role("tab", name=tab)
+        button.click()
+        expect(button).to_have_attribute("aria-selected", "true")
         return self.area.locator(".gx-page:visible")
 
     def says(self, badge, text=""):
